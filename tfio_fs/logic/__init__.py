@@ -1,0 +1,1 @@
+"""Pure logic: nothing here does I/O."""
