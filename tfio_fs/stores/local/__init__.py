@@ -1,0 +1,126 @@
+"""The machine's own files."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+from collections.abc import Iterable
+
+from tfio_fs.errors import InvalidArgumentError
+from tfio_fs.filesystem import Entry, FileStat, FileSystem, Progress, Reader, Upload, WriteMode
+from tfio_fs.logic import uri
+from tfio_fs.stores.local.reading import describe, open_reader
+from tfio_fs.stores.local.writing import open_upload
+
+_NAME_MAX, _PATH_MAX = 255, 4095
+_COPY_CHUNK = 1 << 20
+
+
+class LocalFileSystem(FileSystem):
+    """Bare paths, which may be relative, and `file://` URIs. Thread-safe."""
+
+    remote = False
+
+    def translate_name(self, scheme: str, rest: str) -> str:
+        if not scheme:
+            return rest and uri.clean(rest)
+        host, _, path = rest.partition("/")
+        if host and host.lower() != "localhost":
+            raise InvalidArgumentError(
+                f"{host!r} would be a host; a local path is written {scheme}:///{rest}"
+            )
+        return uri.translate(path)
+
+    def check_name(self, path: str) -> None:
+        raw = os.fsencode(path)
+        if len(raw) > _PATH_MAX or max(map(len, raw.split(b"/"))) > _NAME_MAX:
+            raise InvalidArgumentError(
+                f"a local name may have {_NAME_MAX} bytes, and a path {_PATH_MAX}"
+            )
+
+    def store_id(self, path: str) -> str:
+        return f"file://{os.uname().nodename}"  # versions hold the device and inode
+
+    def stat(self, path: str) -> FileStat:
+        return describe(os.stat(path))
+
+    def read(self, path: str, offset: int, n: int) -> bytes:
+        with contextlib.closing(open_reader(path)) as reader:
+            return reader.read(offset, n)
+
+    def open_reader(self, path: str, first: tuple[int, int], known: FileStat | None) -> Reader:
+        return open_reader(path)
+
+    def map_file(self, path: str) -> mmap.mmap:
+        with open(path, "rb", buffering=0) as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def list_dir(self, path: str, prefix: str) -> Iterable[Entry]:
+        with os.scandir(path) as found:
+            # isdir, unlike DirEntry.is_dir, does not raise for a link that loops.
+            return [
+                Entry(e.name, os.path.isdir(e), None, True)
+                if e.is_symlink()
+                else Entry(e.name, e.is_dir())
+                for e in found
+            ]
+
+    def list_names(self, path: str) -> list[str]:
+        return os.listdir(path)
+
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(path)
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def open_upload(
+        self, path: str, mode: WriteMode, base: FileStat | None, size: int | None
+    ) -> Upload:
+        return open_upload(path, mode)
+
+    def write(self, path: str, data: bytes, exclusive: bool) -> None:
+        _store(open_upload(path, "x" if exclusive else "w"), [data])
+
+    def append(self, path: str, data: bytes) -> None:
+        _store(open_upload(path, "a"), [data])
+
+    def copy(self, source: str, target: str, stat: FileStat, progress: Progress) -> None:
+        def chunks(reader: Reader) -> Iterable[bytes]:
+            for offset in range(0, reader.stat.size, _COPY_CHUNK):
+                yield (chunk := reader.read(offset, min(_COPY_CHUNK, reader.stat.size - offset)))
+                progress(len(chunk))
+
+        # As with cp, a new copy of a private file is private.
+        with contextlib.closing(open_reader(source)) as reader:
+            _store(open_upload(target, "w", os.stat(source).st_mode & 0o777), chunks(reader))
+
+    def remove(self, path: str) -> None:
+        os.unlink(path)
+
+    def make_dir(self, path: str) -> None:
+        os.mkdir(path)
+
+    def remove_dir(self, path: str) -> None:
+        os.rmdir(path)
+
+    def rename(self, source: str, target: str) -> None:
+        onto_own_file = (
+            os.path.islink(source)
+            and not os.path.islink(target)
+            and os.path.realpath(source) == os.path.realpath(target)
+        )
+        if onto_own_file:  # renaming would replace the data with a link to itself
+            os.unlink(source)
+        else:
+            os.replace(source, target)
+
+
+def _store(upload: Upload, chunks: Iterable[bytes]) -> None:
+    try:
+        upload.file.writelines(chunks)
+        upload.commit(False)
+    except BaseException:
+        upload.abort()
+        raise

@@ -1,0 +1,165 @@
+"""Files in this process's memory."""
+
+from __future__ import annotations
+
+import errno
+import itertools
+import os
+import posixpath
+import time
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from tfio_fs.filesystem import BytesReader, Entry, FileStat, FileSystem, Progress, Reader
+from tfio_fs.runtime import fork
+
+_versions = itertools.count(1)
+_instances: weakref.WeakValueDictionary[bytes, MemoryFileSystem] = weakref.WeakValueDictionary()
+
+
+def _error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+class _Node:
+    __slots__ = ("children", "chunks", "stat")
+
+    def __init__(self, data: bytes | None) -> None:
+        self.children: dict[str, _Node] = {}
+        self.chunks = [data or b""]  # joined when read, so that appending stays linear
+        self.stat = FileStat(0, time.time_ns(), True) if data is None else _file_stat(len(data))
+
+
+def _file_stat(size: int) -> FileStat:
+    return FileStat(size, time.time_ns(), False, str(next(_versions)))
+
+
+class MemoryFileSystem(FileSystem):
+    """Real directories, atomic changes. Thread-safe.
+
+    A forked child gets a copy. A pickle holds no files: it loads as this instance where that
+    exists, and as an empty one elsewhere.
+    """
+
+    remote = False
+
+    def __init__(self) -> None:
+        self._lock = fork.lock()
+        self._nodes = {"/": _Node(None)}
+        self._token = os.urandom(16)
+        _instances[self._token] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _find, (type(self), self._token)
+
+    def _node(self, path: str) -> _Node:
+        node = self._nodes.get(path)
+        if node is None:
+            raise _error(errno.ENOENT)
+        return node
+
+    def _directory(self, path: str) -> _Node:
+        node = self._node(path)
+        if not node.stat.is_directory:
+            raise _error(errno.ENOTDIR)
+        return node
+
+    def _file(self, path: str) -> _Node:
+        node = self._node(path)
+        if node.stat.is_directory:
+            raise _error(errno.EISDIR)
+        return node
+
+    def _attach(self, path: str, node: _Node) -> None:
+        parent, name = posixpath.split(path)
+        self._directory(parent).children[name] = self._nodes[path] = node
+
+    def _detach(self, path: str) -> None:
+        parent, name = posixpath.split(path)
+        del self._nodes[parent].children[name], self._nodes[path]
+
+    def stat(self, path: str) -> FileStat:
+        with self._lock:
+            return self._node(path).stat
+
+    def read(self, path: str, offset: int, n: int) -> bytes:
+        return self.open_reader(path, (offset, n), None).read(offset, n)
+
+    def open_reader(self, path: str, first: tuple[int, int], known: FileStat | None) -> Reader:
+        with self._lock:
+            node = self._file(path)
+            if len(node.chunks) > 1:
+                node.chunks = [b"".join(node.chunks)]
+            return BytesReader(node.chunks[0], node.stat)
+
+    def list_dir(self, path: str, prefix: str) -> Iterable[Entry]:
+        with self._lock:
+            children = self._directory(path).children
+            return [Entry(name, n.stat.is_directory, n.stat) for name, n in children.items()]
+
+    def list_names(self, path: str) -> list[str]:
+        with self._lock:
+            return list(self._directory(path).children)
+
+    def write(self, path: str, data: bytes, exclusive: bool) -> None:
+        with self._lock:
+            if path in self._nodes:
+                if exclusive:
+                    raise _error(errno.EEXIST)
+                self._file(path)
+            self._attach(path, _Node(data))
+
+    def append(self, path: str, data: bytes) -> None:
+        with self._lock:
+            if path not in self._nodes:
+                self._attach(path, _Node(b""))
+            node = self._file(path)
+            node.chunks.append(data)
+            node.stat = _file_stat(node.stat.size + len(data))
+
+    def remove(self, path: str) -> None:
+        with self._lock:
+            self._file(path)
+            self._detach(path)
+
+    def make_dir(self, path: str) -> None:
+        with self._lock:
+            if path in self._nodes:
+                raise _error(errno.EEXIST)
+            self._attach(path, _Node(None))
+
+    def remove_dir(self, path: str) -> None:
+        with self._lock:
+            if self._directory(path).children:
+                raise _error(errno.ENOTEMPTY)
+            self._detach(path)
+
+    def copy(self, source: str, target: str, stat: FileStat, progress: Progress) -> None:
+        reader = self.open_reader(source, (0, 0), None)
+        self.write(target, reader.read(0, reader.stat.size), False)
+        progress(reader.stat.size)
+
+    def rename(self, source: str, target: str) -> None:
+        with self._lock:
+            node = self._node(source)
+            if source == target:
+                return
+            if target.startswith(source.rstrip("/") + "/"):
+                raise _error(errno.EINVAL)
+            if target in self._nodes:
+                old = (self._directory if node.stat.is_directory else self._file)(target)
+                if old.children:
+                    raise _error(errno.ENOTEMPTY)
+            self._attach(target, node)
+            self._detach(source)
+            below = [("", node)]
+            for relative, parent in below:
+                for name, child in parent.children.items():
+                    path = f"{relative}/{name}"
+                    self._nodes[target + path] = self._nodes.pop(source + path)
+                    below.append((path, child))
+
+
+def _find(cls: type[MemoryFileSystem], token: bytes) -> MemoryFileSystem:
+    return _instances.get(token) or cls()
