@@ -1,0 +1,1 @@
+"""Blocks in memory, blocks on disk, and expiring metadata."""

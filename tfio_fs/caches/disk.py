@@ -1,0 +1,174 @@
+"""Blocks on disk, shared by any number of processes.
+
+Format 1, in a private folder `tfio_fs-v1-<uid>` under `cache_dir`:
+
+- `<2 hex>/<32 hex>`: an entry, named by a hash of its key. It is a little-endian CRC-32 for each
+  64 KiB of payload, each seeded with the name and position, then the payload. Its modification
+  time is its last use. It is written as `<name>.<16 hex>` and renamed.
+- `usage`: the bytes in use, as 20 digits, under a lock. A writer adds to it first, so a kill can
+  only make it too high. Once it passes the budget, that writer scans, evicts and corrects it.
+
+Nothing here raises for a disk fault: a read is then a miss, and a write is skipped.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+import struct
+import threading
+import zlib
+from collections.abc import Iterator
+from stat import S_ISDIR
+
+#: The unit of checksums, and so of reading.
+PIECE = 64 * 1024
+
+_PAGE = 4096
+_LOW_WATER = 0.92
+_is_shard = re.compile(r"[0-9a-f]{2}").fullmatch
+_is_entry = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{16})?").fullmatch
+
+# A POSIX lock belongs to a process, which suits forks; this one keeps its threads apart.
+_ledger_lock = threading.RLock()
+
+
+def _after_fork() -> None:
+    global _ledger_lock
+    _ledger_lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def _on_disk(size: int) -> int:
+    return -(-size // _PAGE) * _PAGE
+
+
+def _checksums(name: str, first: int, data: memoryview) -> bytes:
+    seed = int(name[-8:], 16) + first
+    starts = range(0, len(data), PIECE)
+    sums = [zlib.crc32(data[at : at + PIECE], seed + i) for i, at in enumerate(starts)]
+    return struct.pack(f"<{len(sums)}I", *sums)
+
+
+class DiskCache:
+    """Thread-safe and process-safe."""
+
+    def __init__(self, directory: str, max_bytes: int) -> None:
+        self.root = os.path.join(directory, f"tfio_fs-v1-{os.geteuid()}")
+        self.max_bytes = max_bytes
+
+    def _path(self, key: str) -> str:
+        digest = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+        return f"{self.root}/{digest[:2]}/{digest[2:34]}"
+
+    def read_into(self, key: str, size: int, offset: int, buffer: memoryview) -> bool:
+        """Fill `buffer` with whole pieces of an entry of `size` bytes. False is a miss."""
+        path, first = self._path(key), offset // PIECE
+        try:
+            fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                if os.fstat(fd).st_uid != os.geteuid():
+                    return False
+                if os.preadv(fd, (buffer,), -(-size // PIECE) * 4 + offset) != len(buffer):
+                    return False
+                sums = _checksums(path, first, buffer)
+                if os.pread(fd, len(sums), first * 4) != sums:
+                    return False
+                with contextlib.suppress(OSError):
+                    os.utime(fd)
+                return True
+            finally:
+                os.close(fd)
+        except OSError:
+            return False
+
+    def write(self, key: str, data: memoryview) -> None:
+        path = self._path(key)
+        sums = _checksums(path, 0, data)
+        size, staged = len(sums) + len(data), f"{path}.{os.urandom(8).hex()}"
+        if not self.admits(len(data)):
+            return
+        try:
+            with self._ledger() as ledger:
+                used = os.pread(ledger, 20, 0)
+                total = int(used) + _on_disk(size) if len(used) == 20 and used.isdigit() else None
+                if total is None or total > self.max_bytes:
+                    total = self._evict(int(self.max_bytes * _LOW_WATER)) + _on_disk(size)
+                os.pwrite(ledger, b"%020d" % total, 0)
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(os.path.dirname(path), 0o700)
+                # Sized under the lock, so that another process's scan counts it in full.
+                fd = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+                file = open(fd, "wb", buffering=0)
+                with contextlib.suppress(OSError):
+                    file.truncate(size)
+            with file:
+                if os.writev(fd, (sums, data)) != size:
+                    raise OSError("the disk is full")
+            os.replace(staged, path)
+        except OSError:
+            with contextlib.suppress(OSError):
+                os.unlink(staged)
+
+    def admits(self, size: int) -> bool:
+        """Whether an entry of this size is small enough, against the budget, to be kept."""
+        return size + _PAGE <= self.max_bytes * (1 - _LOW_WATER)
+
+    def size(self) -> int:
+        """The bytes that the entries take, by a scan."""
+        return sum(size for _, size, _ in self._entries())
+
+    def clear(self) -> None:
+        if os.path.isdir(self.root):
+            with self._ledger() as ledger:
+                os.pwrite(ledger, b"%020d" % self._evict(0), 0)
+
+    @contextlib.contextmanager
+    def _ledger(self) -> Iterator[int]:
+        try:
+            found = os.lstat(self.root)
+        except FileNotFoundError:
+            os.makedirs(self.root, 0o700, exist_ok=True)
+            found = os.lstat(self.root)
+        if not S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
+            raise PermissionError(f"{self.root} is not this user's own folder")
+        with _ledger_lock:
+            fd = os.open(f"{self.root}/usage", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            try:
+                fcntl.lockf(fd, fcntl.LOCK_EX)
+                yield fd
+            finally:
+                os.close(fd)
+
+    def _entries(self) -> Iterator[tuple[int, int, str]]:
+        """(last use, size, path) of each file that this cache wrote."""
+        for shard in _scan(self.root):
+            if _is_shard(shard.name) and shard.is_dir(follow_symlinks=False):
+                for entry in _scan(shard.path):
+                    if _is_entry(entry.name) and entry.is_file(follow_symlinks=False):
+                        with contextlib.suppress(FileNotFoundError):
+                            found = entry.stat()
+                            yield found.st_mtime_ns, _on_disk(found.st_size), entry.path
+
+    def _evict(self, target: int) -> int:
+        entries = sorted(self._entries())
+        total = sum(size for _, size, _ in entries)
+        for _, size, path in entries:
+            if total <= target:
+                break
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+            total -= size
+        return total
+
+
+def _scan(path: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(path))
+    except FileNotFoundError:
+        return []
