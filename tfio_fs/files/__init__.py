@@ -1,0 +1,1 @@
+"""Reading and writing one file, written once for every scheme."""

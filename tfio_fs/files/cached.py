@@ -1,0 +1,270 @@
+"""The read engine for a slow store.
+
+A read that fits in cached blocks is a slice. Otherwise it claims its blocks, hands the read-ahead
+and all requests but its first to the pool, runs the first itself, and waits for the rest. A read
+too large to be worth caching skips the blocks: its requests write straight into the result.
+"""
+
+from __future__ import annotations
+
+import io
+import threading
+import weakref
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from tfio_fs.caches.blocks import Block, BlockStore, Fetch
+from tfio_fs.filesystem import Reader
+from tfio_fs.logic import ranges
+from tfio_fs.logic.ranges import Range
+from tfio_fs.logic.readahead import MIB, REQUEST, ReadAhead
+from tfio_fs.runtime import fork
+
+if TYPE_CHECKING:
+    from tfio_fs.files.location import Store
+
+_MAX_WINDOW = 96 * MIB
+_MAX_CACHED_READ = 16 * MIB
+_DIRECT_REQUEST = 2 * REQUEST
+_BEHIND = 16 * MIB  # what a scan of a large file keeps of what it has passed
+_GAP = 128 * 1024  # fetched between two ranges, to save a request
+
+#: The handles that are reading ahead, which share the room for it.
+_streaming: weakref.WeakKeyDictionary[BlockStore, set[int]] = weakref.WeakKeyDictionary()
+
+
+class CachedReader(Reader):
+    """Thread-safe. With no `key`, nothing is cached, and large reads are still split."""
+
+    def __init__(self, source: Reader, store: Store, key: Hashable, from_start: bool) -> None:
+        self.stat = stat = source.stat
+        self._source, self._pool, self._cache, self._key = source, store.pool, store.blocks, key
+        self._size, self._block = stat.size, max(1, store.blocks.block_size)
+        budget = self._cache.max_bytes if key is not None else 0
+        self._largest = min(_MAX_CACHED_READ, max(budget // 4, min(budget, self._block)))
+        self._room = budget * 3 // 8
+        self._behind = min(_BEHIND, budget // 8) if stat.size > budget // 2 else None
+        self._span = max(1, REQUEST // self._block)
+        self._policy = ReadAhead(stat.size, self._block, from_start)
+        self._streams = _streaming.setdefault(self._cache, set())
+        self._lock, self._generation = threading.Lock(), fork.generation
+        self._token = object()
+        self._scan: object = None  # the token, while reads are sequential
+        self._current = -1  # the block that the policy last heard of
+        self._speculation: list[Fetch] = []
+
+    @property
+    def caches(self) -> bool:
+        return self._key is not None
+
+    def absorb_opening(self) -> None:
+        """Take in the bytes that the opening request brought, to free its connection."""
+        offset, n = self._source.ready
+        if n and self.caches:
+            self._gather(self._indexes([(offset, offset + n)]), self._token)
+
+    def expect_scan(self) -> None:
+        """The whole file is about to be read in order, so read-ahead need not ramp up."""
+        self._policy.expect_scan()
+
+    def read(self, offset: int, n: int) -> bytes:
+        index, at = divmod(offset, self._block)
+        if index == self._current and at + n <= self._block:
+            data = self._cache.get(self._key, index, self._scan)
+            if data is not None:
+                return data[at : at + n]
+        if n <= self._largest:
+            return b"".join(self._slices(offset, offset + n))
+        # BytesIO gives up its buffer without a copy once nothing else refers to it.
+        result = io.BytesIO(bytes(n))
+        with result.getbuffer() as buffer:
+            self._read_direct(offset, buffer)
+        return result.getvalue()
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        if len(buffer) > self._largest:
+            return self._read_direct(offset, buffer)
+        at = 0
+        for piece in self._slices(offset, offset + len(buffer)):
+            buffer[at : at + len(piece)] = piece
+            at += len(piece)
+
+    def read_ranges(self, wanted: Sequence[Range]) -> list[bytes]:
+        results = [b""] * len(wanted)
+        batch: list[int] = []
+        large: list[int] = []
+        charge = 0
+        for i in sorted(range(len(wanted)), key=wanted.__getitem__):
+            start, end = wanted[i]
+            if end - start > self._largest:
+                large.append(i)
+            elif end > start:
+                batch.append(i)
+                charge += end - start + 2 * self._block
+                if charge >= _MAX_WINDOW:  # a batch's blocks are all held at once
+                    self._read_batch(wanted, batch, results)
+                    batch, charge = [], 0
+        self._read_batch(wanted, batch, results)
+        parts = self._pool.map(
+            lambda i: self.read(wanted[i][0], wanted[i][1] - wanted[i][0]), large
+        )
+        for i, data in zip(large, parts, strict=True):
+            results[i] = data
+        return results
+
+    def prefetch(self, wanted: Iterable[Range]) -> None:
+        """Start on as many of the ranges as half of the cache holds."""
+        if self.caches:
+            room = self._cache.max_bytes // 2 // self._block
+            indexes = zip(range(room), self._indexes(wanted), strict=False)
+            self._speculate(index for _, index in indexes)
+
+    def close(self) -> None:
+        self._streams.discard(id(self._token))
+        for fetch in self._speculation:
+            fetch.cancel()
+        self._speculation = []
+        if self.stat.version is None:
+            self._cache.remove_file(self._key)
+
+    def __del__(self) -> None:
+        # Each unfinished Fetch refers to this reader, so now nothing is using the source.
+        self._streams.discard(id(self._token))
+        self._source.close()
+
+    def _load(self, offset: int, n: int) -> Iterator[bytes | memoryview]:
+        return self._source.pieces(offset, n, self._block)
+
+    def _indexes(self, wanted: Iterable[Range], gap: int = 0) -> Iterator[int]:
+        size, block = self._size, self._block
+        spans = ((max(0, start) // block, -(-min(end, size) // block)) for start, end in wanted)
+        for first, last in ranges.merge(spans, gap // block):
+            yield from range(first, last)
+
+    def _claim(
+        self, indexes: Iterable[int], scan: object = None, ahead: bool = False
+    ) -> tuple[list[Block], list[Fetch]]:
+        return self._cache.claim(
+            self._key, indexes, self._load, size=self._size, span=self._span, scan=scan, ahead=ahead
+        )
+
+    def _speculate(self, indexes: Iterable[int]) -> list[Fetch]:
+        _, fetches = self._claim(indexes, ahead=True)
+        for fetch in fetches:
+            self._pool.post(fetch.run, speculative=True)
+        return fetches
+
+    def _slices(self, start: int, end: int) -> list[bytes | memoryview]:
+        block = self._block
+        first, last = start // block, (end - 1) // block
+        ahead: list[Range] = []
+        if end - start == self._size:
+            self._scan = self._token
+        elif first != self._current or last != first:
+            ahead = self._observe(start, end)
+            self._current = last
+        datas: list[bytes | memoryview] = []
+        if first == last and not ahead and (data := self._cache.get(self._key, first, self._scan)):
+            datas.append(data)
+        else:
+            datas += self._gather(range(first, last + 1), self._scan, ahead, start)
+        if end - last * block < len(datas[-1]):
+            datas[-1] = memoryview(datas[-1])[: end - last * block]
+        if start % block:
+            datas[0] = memoryview(datas[0])[start % block :]
+        return datas
+
+    def _guard(self) -> threading.Lock:
+        if self._generation != fork.generation:
+            self._lock, self._generation = threading.Lock(), fork.generation
+        return self._lock
+
+    def _window(self) -> int:
+        others = len(self._streams) - (id(self._token) in self._streams)
+        return min(_MAX_WINDOW, self._room // (1 + others))
+
+    def _observe(self, start: int, end: int) -> list[Range]:
+        with self._guard():
+            ahead = self._policy.on_read(start, end, self._window())
+            streaming = self._policy.streaming
+        self._scan = self._token if streaming else None
+        if streaming and end < self._size:
+            self._streams.add(id(self._token))
+        else:
+            self._streams.discard(id(self._token))
+        if streaming and self._behind is not None:
+            block = self._block
+            passed = range((start - self._behind) // block - 1, (end - self._behind) // block - 1)
+            self._cache.drop_passed(self._key, passed)
+        return ahead
+
+    def _gather(
+        self,
+        indexes: Iterable[int],
+        scan: object,
+        ahead: Sequence[Range] = (),
+        offset: int | None = None,
+    ) -> list[bytes]:
+        """The bytes of blocks. `offset` is given for a read whose misses the policy learns from."""
+        blocks, own = self._claim(indexes, scan)
+        for fetch in own[1:]:
+            self._pool.post(fetch.run)
+        if own and offset is not None and len(blocks) * self._block < self._size:
+            with self._guard():
+                ahead = [*ahead, *self._policy.on_miss(offset, self._window())]
+        if ahead:
+            if own:  # it should not wait while the speculation is being started
+                self._pool.post(own[0].run)
+            self._speculation = [fetch for fetch in self._speculation if fetch.waiting]
+            self._speculation += self._speculate(self._indexes(ahead))
+        datas: list[bytes] = []
+        for block in blocks:
+            data = block.data or self._cache.wait(block)
+            if data is None:
+                for fetch in own:
+                    if fetch.error is not None:
+                        for other in own:
+                            other.cancel()
+                        raise fetch.error
+                # Someone else's request failed or was called off: ask for the rest afresh.
+                return datas + self._gather([b.index for b in blocks[len(datas) :]], scan)
+            datas.append(data)
+        return datas
+
+    def _read_batch(self, wanted: Sequence[Range], batch: list[int], results: list[bytes]) -> None:
+        block = self._block
+        indexes = list(self._indexes((wanted[i] for i in batch), _GAP))
+        datas = dict(zip(indexes, self._gather(indexes, None), strict=True))
+        for i in batch:
+            start, end = wanted[i]
+            results[i] = b"".join(
+                memoryview(datas[low // block])[low % block : low % block + high - low]
+                for low, high in ranges.split(start, end, block)
+            )
+
+    def _read_direct(self, offset: int, buffer: memoryview) -> None:
+        block, cache, end = self._block, self._cache, offset + len(buffer)
+        missing = [(offset, end)]
+        if self._key in cache:
+            missing = []
+            for low, high in ranges.split(offset, end, block):
+                if data := cache.get(self._key, low // block, self._token):
+                    buffer[low - offset : high - offset] = data[low % block :][: high - low]
+                else:
+                    missing.append((low, high))
+        opening = sum(self._source.ready)
+        requests = [
+            request
+            for start, stop in ranges.merge(missing)
+            for part in ((start, min(stop, opening)), (max(start, opening), stop))
+            for request in ranges.split(*part, _DIRECT_REQUEST)
+        ]
+        if self.caches:
+            cache.count(misses=sum(-(-(high - low) // block) for low, high in missing))
+
+        def fetch(request: Range) -> None:
+            with buffer[request[0] - offset : request[1] - offset] as view:
+                self._source.read_into(request[0], view)
+
+        for _ in map(fetch, requests) if len(requests) == 1 else self._pool.map(fetch, requests):
+            pass

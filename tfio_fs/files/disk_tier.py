@@ -1,0 +1,94 @@
+"""Reading through the disk cache.
+
+An entry is a whole aligned request, as a scan fetches them, or else a single piece.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from tfio_fs.caches.disk import PIECE, DiskCache
+from tfio_fs.files.location import Location
+from tfio_fs.filesystem import FileStat, Reader
+from tfio_fs.logic import ranges
+from tfio_fs.logic.readahead import REQUEST
+
+_NOTE = 1024
+
+
+class DiskTier:
+    """The entries for one path. Immutable."""
+
+    def __init__(self, disk: DiskCache, name: str) -> None:
+        self._disk, self._name = disk, name
+
+    @classmethod
+    def at(cls, location: Location) -> DiskTier | None:
+        identity = location.store.fs.store_id(location.path)
+        if identity is None or location.store.disk is None:
+            return None
+        return cls(location.store.disk, json.dumps([identity, location.path]))
+
+    def last_version(self) -> FileStat | None:
+        """The version that was last stored. It is only a hint for a conditional request."""
+        note = bytearray(_NOTE)
+        if self._disk.read_into(self._name, _NOTE, 0, memoryview(note)):
+            return FileStat(*json.loads(note))
+        return None
+
+    def wrap(self, source: Reader, is_new: bool) -> Reader:
+        note = json.dumps(source.stat).encode().ljust(_NOTE)
+        if is_new and len(note) == _NOTE:
+            self._disk.write(self._name, memoryview(note))
+        version = json.dumps([source.stat.version, source.stat.size])
+        return _DiskReader(source, self._disk, self._name + version)
+
+
+class _DiskReader(Reader):
+    def __init__(self, source: Reader, disk: DiskCache, key: str) -> None:
+        self._source, self._disk, self._key = source, disk, key
+        self.stat, self.ready = source.stat, source.ready
+
+    def read(self, offset: int, n: int) -> bytes:
+        return bytes(next(iter(self.pieces(offset, n, n))))
+
+    def pieces(self, offset: int, n: int, size: int) -> Iterator[memoryview]:
+        buffer = memoryview(bytearray(n))
+        self.read_into(offset, buffer)
+        yield buffer
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        for start, end in ranges.split(offset, offset + len(buffer), REQUEST):
+            view = buffer[start - offset : end - offset]
+            low, high = start - start % PIECE, min(self.stat.size, end + -end % PIECE)
+            if (low, high) == (start, end):
+                self._read_pieces(start, view)
+            else:
+                whole = memoryview(bytearray(high - low))
+                self._read_pieces(low, whole)
+                view[:] = whole[start - low : end - low]
+
+    def _read_pieces(self, start: int, view: memoryview) -> None:
+        """Whole pieces, within one aligned request."""
+        disk, key = self._disk, self._key
+        base = start - start % REQUEST
+        size = min(REQUEST, self.stat.size - base)
+        if disk.read_into(f"{key}{base}+{size}", size, start - base, view):
+            return
+        pieces = [view[at : at + PIECE] for at in range(0, len(view), PIECE)]
+        names = [f"{key}{start + i * PIECE}+{len(piece)}" for i, piece in enumerate(pieces)]
+        for found, (name, piece) in enumerate(zip(names, pieces, strict=True)):
+            if not disk.read_into(name, len(piece), 0, piece):
+                self._source.read_into(start + found * PIECE, view[found * PIECE :])
+                break
+        else:
+            return
+        if len(view) == size and disk.admits(size):
+            disk.write(f"{key}{base}+{size}", view)
+        else:
+            for name, piece in zip(names[found:], pieces[found:], strict=True):
+                disk.write(name, piece)
+
+    def close(self) -> None:
+        self._source.close()

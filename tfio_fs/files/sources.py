@@ -1,0 +1,126 @@
+"""Opening a file for reading: the store's Reader, under the disk tier, under the block cache."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfio_fs import errors
+from tfio_fs.files.cached import CachedReader
+from tfio_fs.files.location import ABSENT, Location
+from tfio_fs.filesystem import FileStat, Reader
+
+_CHANGED = "the file was overwritten or deleted while it was open"
+
+
+class _PathReader(Reader):
+    """For a filesystem with no Reader of its own. A stat after each read pins the version."""
+
+    def __init__(self, location: Location) -> None:
+        self._fs, self._path = location.store.fs, location.path
+        self.stat = self._fs.stat(self._path)
+        if self.stat.is_directory:
+            raise errors.IsDirectoryError("is a directory")
+
+    def read(self, offset: int, n: int) -> bytes:
+        try:
+            data = self._fs.read(self._path, offset, n)
+            if self._fs.stat(self._path) != self.stat:
+                raise errors.AbortedError(_CHANGED)
+        except (*ABSENT, IsADirectoryError, EOFError) as error:
+            raise errors.AbortedError(_CHANGED) from error
+        return data
+
+
+class _Checked(Reader):
+    """Counts what a store delivers, and never lets a wrong length pass for the end of the file."""
+
+    def __init__(self, reader: Reader, location: Location) -> None:
+        self._reader, self._count = reader, location.store.blocks.count
+        self.stat, self.ready = reader.stat, reader.ready
+
+    def _check(self, offset: int, n: int, got: int) -> None:
+        if got != n:
+            raise errors.DataLossError(f"asked for {n} bytes at {offset}, the store gave {got}")
+
+    def read(self, offset: int, n: int) -> bytes:
+        data = self._reader.read(offset, n)
+        self._check(offset, n, len(data))
+        self._count(fetched=n)
+        return data
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        if type(self._reader).read_into is Reader.read_into:
+            return super().read_into(offset, buffer)
+        self._reader.read_into(offset, buffer)
+        self._count(fetched=len(buffer))
+
+    def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes | memoryview]:
+        got = 0
+        for piece in self._reader.pieces(offset, n, size):
+            got += len(piece)
+            if got > n or (got < n and got % size):
+                break
+            self._count(fetched=len(piece))
+            yield piece
+        self._check(offset, n, got)
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+def _open(location: Location, first: tuple[int, int], known: FileStat | None) -> Reader:
+    if "open_reader" in location.store.offers:
+        try:
+            return location.store.fs.open_reader(location.path, first, known)
+        except errors.UnimplementedError:
+            pass
+    return _PathReader(location)
+
+
+def open_source(
+    location: Location, operation: str, first: tuple[int, int], from_start: bool = False
+) -> Reader:
+    """Open the newest version. `first` is the (offset, n) that will probably be read first."""
+    store = location.store
+    try:
+        if store.cached:
+            return _open_cached(location, first, from_start)
+        reader = _open(location, first, None)
+        if store.fs.remote:
+            return CachedReader(_Checked(reader, location), store, None, from_start)
+        return _Checked(reader, location) if type(reader) is _PathReader else reader
+    except errors.FAILURES as error:
+        raise location.explain(error, operation, as_file=True)  # noqa: B904
+
+
+def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -> Reader:
+    store, name = location.store, (location.store, location.path)
+    blocks, (offset, n) = store.blocks, first
+    if blocks.enabled and n:  # out to whole blocks, so that what arrives can be kept
+        size = blocks.block_size
+        n += offset % size
+        offset, n = offset - offset % size, n + -n % size
+    known = last = store.versions.lookup(name)
+    if last and (*name, last.version, last.size) not in blocks:
+        known = None
+    tier = None
+    if store.disk is not None:
+        from tfio_fs.files.disk_tier import DiskTier
+
+        tier = DiskTier.at(location)
+        known = known or (tier.last_version() if tier else None)
+    if known and known.size > n > 0 and not offset and blocks.enabled:
+        # If it has changed, its head is the part least likely to be wanted again.
+        offset, n = (known.size - 1) // blocks.block_size * blocks.block_size, blocks.block_size
+    reader: Reader = _Checked(_open(location, (offset, n), known), location)
+    stat = reader.stat
+    if last and last.version != stat.version:
+        blocks.remove_file((*name, last.version, last.size))
+    if stat.version is None:
+        key: object = object()
+    else:
+        key = (*name, stat.version, stat.size)
+        store.versions.insert(name, stat)
+        if tier:
+            reader = tier.wrap(reader, is_new=stat != known)
+    return CachedReader(reader, store, key if blocks.enabled else None, from_start)

@@ -1,0 +1,1 @@
+"""Operations on directories and on many files, written once for every scheme."""

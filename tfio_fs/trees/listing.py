@@ -1,0 +1,202 @@
+"""Listing directories and trees. Nothing here recurses, so depth is no limit."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from tfio_fs import errors
+from tfio_fs.errors import OpError
+from tfio_fs.files.location import ABSENT, Location
+from tfio_fs.filesystem import Entry
+from tfio_fs.runtime.pool import Task
+
+#: The entries of each directory in a tree, by its relative path with a final slash ("" on top).
+Tree: TypeAlias = dict[str, list[Entry]]
+OnError: TypeAlias = Callable[[OpError], object] | None
+
+_ONE_PAGE = 999
+
+
+def _raw(location: Location, kind: str, *args: str) -> list:  # type: ignore[type-arg]
+    """What the plugin lists; nothing if there is no such directory."""
+    location.require("list", "list")
+    method = getattr(location.store.fs, kind)
+    try:
+        return location.remembered((kind, args), lambda: list(method(location.path, *args)))
+    except ABSENT:
+        return []
+    except errors.FAILURES as error:
+        raise errors.convert(error, "list", location.uri)  # noqa: B904
+
+
+def entries(location: Location, prefix: str = "") -> list[Entry]:
+    return _raw(location, "list_dir", prefix)
+
+
+def names(location: Location, prefix: str = "") -> list[str]:
+    if "list_names" in location.store.offers:
+        with contextlib.suppress(errors.UnimplementedError):
+            return _raw(location, "list_names")
+    return [entry.name for entry in entries(location, prefix) if entry.name]
+
+
+def check_directory(location: Location, operation: str = "list") -> None:
+    if not location.stat(operation).is_directory:
+        raise location.error(errors.NotDirectoryError, operation, "not a directory")
+
+
+def listdir(location: Location) -> list[str]:
+    found = names(location)
+    if not found:
+        check_directory(location)
+    return list(dict.fromkeys(sorted(found))) if location.store.fs.literal_names else sorted(found)
+
+
+def flat(location: Location, limit: int | None = None) -> list[Entry] | None:
+    """`list_tree`, if it is offered and has fewer than `limit` entries."""
+    if "list_tree" not in location.store.offers:
+        return None
+    try:
+        found = list(itertools.islice(location.store.fs.list_tree(location.path), limit))
+    except errors.UnimplementedError:
+        return None
+    except ABSENT:
+        return []
+    except errors.FAILURES as error:
+        raise errors.convert(error, "list", location.uri)  # noqa: B904
+    return None if len(found) == limit else found
+
+
+def group(found: Iterable[Entry]) -> Tree:
+    tree: Tree = {"": []}
+
+    def directory(path: str) -> list[Entry]:
+        missing = []
+        while path not in tree:
+            missing.append(path)
+            path = path[: path.rfind("/", 0, -1) + 1]
+        for child in reversed(missing):
+            tree[path].append(Entry(child[len(path) : -1], True))
+            tree[path := child] = []
+        return tree[path]
+
+    for entry in found:
+        if entry.is_directory:
+            directory(entry.name + "/")
+            continue
+        cut = entry.name.rfind("/") + 1
+        siblings = directory(entry.name[:cut])
+        if cut < len(entry.name):
+            siblings.append(Entry(entry.name[cut:], False, entry.stat, entry.is_link))
+    return tree
+
+
+class Level(NamedTuple):
+    """One directory of a descent. Remove names from `dirs` to keep the descent out of them."""
+
+    location: Location
+    relative: str
+    dirs: list[str]
+    entries: list[Entry]
+
+
+class _Pending:
+    __slots__ = ("key", "links", "location", "relative", "task", "tree")
+
+    def __init__(self, location: Location, relative: str, links: frozenset[str | None]) -> None:
+        self.location, self.relative = location, relative
+        self.links = links  # where the links followed on the way here lead
+        self.tree: Tree | None = None  # one that holds this directory, at `key`
+        self.key = ""
+        self.task: Task[Tree] | None = None
+
+
+def _look(location: Location, limit: int | None = _ONE_PAGE) -> Tree:
+    """A small tree comes whole in one request; a large one, a directory at a time."""
+    found = flat(location, limit) if location.store.metadata is None else None
+    return {"": entries(location)} if found is None else group(found)
+
+
+def descend(
+    top: Location,
+    topdown: bool = True,
+    onerror: OnError = None,
+    follow_links: bool = False,
+    whole: bool = False,
+) -> Iterator[Level]:
+    """Depth first, listing the next directories in parallel. `whole` promises no pruning."""
+    pool = top.store.pool if top.store.fs.remote else None
+    stack: list[_Pending | Level] = [_Pending(top, "", frozenset())]
+    while stack:
+        here = stack.pop()
+        if isinstance(here, Level):
+            yield here
+            continue
+        try:
+            limit = None if whole else _ONE_PAGE
+            tree = here.tree or (here.task.result() if here.task else _look(here.location, limit))
+            if not tree[here.key] and not here.relative:
+                check_directory(top)
+        except OpError as error:
+            if onerror is None:
+                raise
+            onerror(error)
+            continue
+        found = tree[here.key]
+        directories = {entry.name: entry for entry in found if entry.is_directory}
+        level = Level(here.location, here.relative, sorted(directories), found)
+        if topdown:
+            yield level
+        else:
+            stack.append(level)
+        for name in reversed(level.dirs):
+            child = _Pending(here.location.child(name), f"{here.relative}{name}/", here.links)
+            if name in directories and directories[name].is_link:
+                target = child.location.probe() if follow_links else None
+                if target is None or target.version in here.links:
+                    continue
+                child.links |= {target.version}
+            if (key := f"{here.key}{name}/") in tree:
+                child.tree, child.key = tree, key
+            stack.append(child)
+        if pool:
+            for near in reversed(stack[-pool.size :]):
+                if isinstance(near, _Pending) and not (near.tree or near.task):
+                    near.task = pool.submit(partial(_look, near.location))
+
+
+def walk(
+    top: Location, topdown: bool, onerror: OnError, follow_links: bool
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    for level in descend(top, topdown, onerror, follow_links):
+        uri, dirs = level.location.uri, level.dirs
+        files = sorted([entry.name for entry in level.entries if not entry.is_directory])
+        if level.location.path.endswith("/") and not level.location.is_root:
+            # The directory has an empty name, as in `d//x`. No way of joining a name to it is safe,
+            # so its files are named from the nearest directory above that can be joined to.
+            spelled = level.location.child_prefix
+            cut = spelled.rstrip("/").rfind("/")
+            uri, files = spelled[:cut], [spelled[cut + 1 :] + name for name in files]
+            yield uri + "/" * uri.endswith(":/"), [], files
+        elif "" in dirs:
+            named = [name for name in dirs if name]
+            yield uri, named, files
+            dirs[:] = ["", *named]
+        else:
+            yield uri, dirs, files
+
+
+def everything(top: Location, follow_links: bool = False, onerror: OnError = None) -> list[Entry]:
+    """All that is below a directory, by relative path. Implied directories may be left out."""
+    found = flat(top)
+    if found is not None:
+        return found
+    return [
+        Entry(level.relative + entry.name, entry.is_directory, entry.stat, entry.is_link)
+        for level in descend(top, True, onerror, follow_links)
+        for entry in level.entries
+    ]
