@@ -1,0 +1,157 @@
+"""TensorFlow's pluggable filesystem layer, without TensorFlow."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tfio_fs import errors
+from tfio_fs.caches.block_cache import BlockCache
+from tfio_fs.caches.blocks import CacheStats
+from tfio_fs.env import Env
+from tfio_fs.env import default as _default
+from tfio_fs.errors import (
+    AbortedError,
+    AlreadyExistsError,
+    CancelledError,
+    DataLossError,
+    DeadlineExceededError,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+    OpError,
+    OutOfRangeError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    UnauthenticatedError,
+    UnavailableError,
+    UnimplementedError,
+    UnknownError,
+)
+from tfio_fs.files.random_access import RandomAccessFile
+from tfio_fs.filesystem import Entry, FileStat, FileSystem, MultipartUpload, Reader, Upload
+from tfio_fs.stores.local import LocalFileSystem
+from tfio_fs.stores.memory import MemoryFileSystem
+
+if TYPE_CHECKING:
+    from tfio_fs import gfile
+    from tfio_fs.adapter import as_fsspec, register_with_fsspec
+    from tfio_fs.stores.fsspec_store import FsspecFileSystem
+    from tfio_fs.stores.s3 import S3FileSystem
+
+__version__ = "0.1.0"
+
+open = _default.open
+open_random_access = _default.open_random_access
+open_memory_region = _default.open_memory_region
+read_bytes = _default.read_bytes
+write_bytes = _default.write_bytes
+read_many = _default.read_many
+stat = _default.stat
+exists = _default.exists
+isdir = _default.isdir
+getsize = _default.getsize
+listdir = _default.listdir
+walk = _default.walk
+glob = _default.glob
+mkdir = _default.mkdir
+makedirs = _default.makedirs
+remove = _default.remove
+rmdir = _default.rmdir
+rmtree = _default.rmtree
+rename = _default.rename
+copy = _default.copy
+copytree = _default.copytree
+move = _default.move
+register_scheme = _default.register_scheme
+schemes = _default.schemes
+get_filesystem = _default.get_filesystem
+translate_name = _default.translate_name
+configure = _default.configure
+cache_stats = _default.cache_stats
+flush_caches = _default.flush_caches
+
+# These import boto3 or fsspec, so they wait until they are asked for.
+_LAZY = {
+    "S3FileSystem": "stores.s3",
+    "FsspecFileSystem": "stores.fsspec_store",
+    "as_fsspec": "adapter",
+    "register_with_fsspec": "adapter",
+    "gfile": "gfile",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_LAZY[name]}")
+    return module if name == "gfile" else getattr(module, name)
+
+
+__all__ = [
+    "AbortedError",
+    "AlreadyExistsError",
+    "BlockCache",
+    "CacheStats",
+    "CancelledError",
+    "DataLossError",
+    "DeadlineExceededError",
+    "Entry",
+    "Env",
+    "FailedPreconditionError",
+    "FileStat",
+    "FileSystem",
+    "FsspecFileSystem",
+    "InternalError",
+    "InvalidArgumentError",
+    "LocalFileSystem",
+    "MemoryFileSystem",
+    "MultipartUpload",
+    "NotFoundError",
+    "OpError",
+    "OutOfRangeError",
+    "PermissionDeniedError",
+    "RandomAccessFile",
+    "Reader",
+    "ResourceExhaustedError",
+    "S3FileSystem",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "UnimplementedError",
+    "UnknownError",
+    "Upload",
+    "as_fsspec",
+    "cache_stats",
+    "configure",
+    "copy",
+    "copytree",
+    "errors",
+    "exists",
+    "flush_caches",
+    "get_filesystem",
+    "getsize",
+    "gfile",
+    "glob",
+    "isdir",
+    "listdir",
+    "makedirs",
+    "mkdir",
+    "move",
+    "open",
+    "open_memory_region",
+    "open_random_access",
+    "read_bytes",
+    "read_many",
+    "register_scheme",
+    "register_with_fsspec",
+    "remove",
+    "rename",
+    "rmdir",
+    "rmtree",
+    "schemes",
+    "stat",
+    "translate_name",
+    "walk",
+    "write_bytes",
+]

@@ -1,0 +1,62 @@
+"""An Env's settings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tfio_fs.errors import InvalidArgumentError
+from tfio_fs.logic.sizes import parse_size
+
+_SWITCHES = {"on": True, "true": True, "1": True, "off": False, "false": False, "0": False}
+
+
+class Settings(NamedTuple):
+    block_size: int = 64 << 10
+    cache_bytes: int = 256 << 20
+    cache_dir: str | None = None
+    disk_cache_bytes: int = 10 << 30
+    metadata_ttl: float = 0.0
+    threads: int = 64
+    #: Schemes whose blocks are, or are not, cached, whatever their filesystem prefers.
+    cached: Mapping[str, bool] = {}
+
+
+def _parse(name: str, value: Any, label: str) -> Any:
+    if name in ("block_size", "cache_bytes", "disk_cache_bytes"):
+        return parse_size(value, label)
+    if name == "cache_dir":
+        return os.path.abspath(os.path.expanduser(os.fsdecode(value))) if value else None
+    try:
+        if name == "cached":
+            if isinstance(value, str):
+                value = dict(pair.split("=") for pair in value.split(","))
+            return {k.strip().lower(): _SWITCHES[str(v).strip().lower()] for k, v in value.items()}
+        number = int(value) if name == "threads" else float(value or 0)
+        if number >= (name == "threads"):
+            return number
+    except (ValueError, TypeError, KeyError, AttributeError):
+        pass
+    wanted = {
+        "cached": "a mapping such as {'file': True}, or text such as 'file=on,s3=off'",
+        "threads": "a whole number above 0",
+        "metadata_ttl": "a number of seconds",
+    }
+    raise InvalidArgumentError(f"{label} must be {wanted[name]}, not {value!r}")
+
+
+def parse(given: Mapping[str, Any]) -> dict[str, Any]:
+    if unknown := sorted(set(given) - set(Settings._fields)):
+        known = ", ".join(Settings._fields)
+        raise InvalidArgumentError(f"unknown setting {unknown[0]!r}; the settings are {known}")
+    return {name: _parse(name, value, name) for name, value in given.items()}
+
+
+def from_environment() -> dict[str, Any]:
+    variables = {name: f"TFIO_FS_{name.upper()}" for name in Settings._fields}
+    return {
+        name: _parse(name, os.environ[variable], variable)
+        for name, variable in variables.items()
+        if os.environ.get(variable)
+    }
