@@ -1,0 +1,5 @@
+import sys
+
+from tfio_fs.cli import main
+
+sys.exit(main())
