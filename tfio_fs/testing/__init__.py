@@ -1,0 +1,1 @@
+"""Support for the conformance suite, and for testing with tfio_fs."""
