@@ -1,0 +1,141 @@
+"""MinIO with its data in memory, slow links in front of it, and trials run against them."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import datasets
+import xxhash
+from workloads import OUT
+
+import tfio_fs
+from tfio_fs.testing import servers
+
+HERE = Path(__file__).parent
+BUCKET = "bench"
+_WRITES_ONLY = ("write", "tiny_writes", "write_bytes")
+
+
+class Link:
+    def __init__(self, stack, upstream, latency_ms):
+        port = servers.free_port()
+        command = [
+            HERE / "slowlink.py",
+            port,
+            upstream.rpartition(":")[2],
+            "--latency-ms",
+            latency_ms,
+        ]
+        self.process = subprocess.Popen(
+            [sys.executable, *map(str, command)], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        stack.callback(self.process.wait)
+        stack.callback(self.process.kill)
+        self.process.stdout.readline()
+        self.url = f"http://127.0.0.1:{port}"
+
+    def totals(self):
+        self.process.stdin.write(b"\n")
+        self.process.stdin.flush()
+        return [int(word) for word in self.process.stdout.readline().split()]
+
+
+class Rig(contextlib.ExitStack):
+    """A `where` is `local`, `memory`, or a latency in milliseconds in front of S3 (0: no link)."""
+
+    def __init__(self, seed):
+        super().__init__()
+        self.seed, self.made, self.links = seed, set(), {}
+
+    def __enter__(self):
+        super().__enter__()
+        servers.isolate()
+        self.endpoint = self.enter_context(servers.minio("/dev/shm"))
+        servers.isolate(self.endpoint)
+        servers.admin(self.endpoint).create_bucket(Bucket=BUCKET)
+        self.data = self.enter_context(tempfile.TemporaryDirectory())
+        self.env = tfio_fs.Env(cache_bytes=0)
+        self.env.write_bytes(f"s3://{BUCKET}/warm", b"x")
+        return self
+
+    def _put(self, dataset, target):
+        source = f"{self.data}/{dataset}"
+        (self.env.copytree if os.path.isdir(source) else self.env.copy)(source, target)
+
+    def _provide(self, dataset, store):
+        if dataset not in self.made:
+            datasets.make(dataset, self.data, self.seed)
+            self.made.add(dataset)
+        if store == "s3" and (dataset, store) not in self.made:
+            self._put(dataset, f"s3://{BUCKET}/{dataset}")
+            self.made.add((dataset, store))
+
+    def _take_output(self, uri):
+        """Hash what a trial wrote, and remove it."""
+        if not self.env.exists(uri):
+            return ""
+        files = [uri]
+        if self.env.isdir(uri):
+            files = sorted(
+                f"{top}/{name}" for top, _, names in self.env.walk(uri) for name in names
+            )
+        digest = xxhash.xxh3_64()
+        for data in self.env.read_many(files):
+            digest.update(data)
+        self.env.rmtree(uri)
+        return digest.hexdigest() if files else ""
+
+    def trial(self, workload, dataset, client, where, seed, limit):
+        """One run's figures, or None if there is no such call. Past `limit`, seconds is None."""
+        store = where if isinstance(where, str) else "s3"
+        if workload not in _WRITES_ONLY or store == "memory":
+            self._provide(dataset, store)
+        if store == "s3" and where and where not in self.links:
+            self.links[where] = Link(self, self.endpoint, where)
+        link, scratch = self.links.get(where), tempfile.mkdtemp()
+        root = {"s3": BUCKET, "local": self.data, "memory": "bench"}[store]
+        out = f"s3://{BUCKET}/{OUT}" if store == "s3" else f"{self.data}/{OUT}"
+        if workload == "rmtree" and store != "memory":
+            self._put(dataset, out)
+        env = os.environ | {"BENCHMARK_SCRATCH": scratch, "BENCHMARK_DATA": self.data}
+        env["AWS_ENDPOINT_URL"] = link.url if link else self.endpoint
+        try:
+            arguments = [dataset, client, store, root, str(seed)]
+            if workload == "stream_again":
+                _run(["stream", *arguments], env, link, 60)
+            result = _run([workload, *arguments], env, link, limit)
+        finally:
+            written = self._take_output(out) + self._take_output(f"{scratch}/{OUT}")
+            shutil.rmtree(scratch)
+        if result and result["seconds"] is not None:
+            result["digest"] += written
+        return result
+
+
+def _run(arguments, env, link, limit):
+    command = [sys.executable, HERE / "trial.py", *arguments]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(command, env=env, **pipes) as process:
+        try:
+            if (line := process.stdout.readline()) == b"ready\n":
+                before = link.totals() if link else None
+                line = process.communicate(b"\n", timeout=limit)[0]
+        except subprocess.TimeoutExpired:
+            return {"seconds": None, "limit": limit}
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    if not line:
+        raise RuntimeError(f"the trial {arguments} failed")
+    result = json.loads(line)
+    if result and link:
+        result["requests"], result["fetched"] = (
+            now - then for now, then in zip(link.totals(), before, strict=True)
+        )
+    return result
