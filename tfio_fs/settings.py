@@ -18,7 +18,7 @@ class Settings(NamedTuple):
     cache_dir: str | None = None
     disk_cache_bytes: int = 10 << 30
     metadata_ttl: float = 0.0
-    threads: int = 64
+    threads: int = 96
     #: Schemes whose blocks are, or are not, cached, whatever their filesystem prefers.
     cached: Mapping[str, bool] = {}
 

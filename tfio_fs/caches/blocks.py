@@ -129,6 +129,9 @@ class BlockStore:
         with self._lock:
             return list(self._files.get(key, ()))
 
+    def holds(self, key: Hashable, index: int) -> bool:
+        return index in self._files.get(key, ())
+
     def __contains__(self, key: Hashable) -> bool:
         return key in self._files
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import io
 import threading
+import time
 import weakref
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -23,11 +24,12 @@ from tfio_fs.runtime import fork
 if TYPE_CHECKING:
     from tfio_fs.files.location import Store
 
-_MAX_WINDOW = 96 * MIB
+_MIN_WINDOW, _MAX_WINDOW = 8 * MIB, 96 * MIB
+_FASTEST_READER = 2e9  # bytes a second
 _MAX_CACHED_READ = 16 * MIB
 _DIRECT_REQUEST = 2 * REQUEST
-_BEHIND = 16 * MIB  # what a scan of a large file keeps of what it has passed
-_GAP = 128 * 1024  # fetched between two ranges, to save a request
+_BEHIND = 8 * MIB  # what a scan of a large file keeps of what it has passed
+_GAP = 64 * 1024  # fetched between two ranges, to save a request
 
 #: The handles that are reading ahead, which share the room for it.
 _streaming: weakref.WeakKeyDictionary[BlockStore, set[int]] = weakref.WeakKeyDictionary()
@@ -49,6 +51,7 @@ class CachedReader(Reader):
         self._streams = _streaming.setdefault(self._cache, set())
         self._lock, self._generation = threading.Lock(), fork.generation
         self._token = object()
+        self._enough = _MAX_WINDOW  # to hide the quickest request seen; more only wastes memory
         self._scan: object = None  # the token, while reads are sequential
         self._current = -1  # the block that the policy last heard of
         self._speculation: list[Fetch] = []
@@ -133,7 +136,10 @@ class CachedReader(Reader):
         self._source.close()
 
     def _load(self, offset: int, n: int) -> Iterator[bytes | memoryview]:
-        return self._source.pieces(offset, n, self._block)
+        began = time.monotonic()
+        yield from self._source.pieces(offset, n, self._block)
+        if n >= REQUEST // 2:
+            self._enough = min(self._enough, int((time.monotonic() - began) * _FASTEST_READER))
 
     def _indexes(self, wanted: Iterable[Range], gap: int = 0) -> Iterator[int]:
         size, block = self._size, self._block
@@ -185,7 +191,9 @@ class CachedReader(Reader):
 
     def _observe(self, start: int, end: int) -> list[Range]:
         with self._guard():
-            ahead = self._policy.on_read(start, end, self._window())
+            ahead = self._policy.on_read(
+                start, end, min(self._window(), max(_MIN_WINDOW, self._enough))
+            )
             streaming = self._policy.streaming
         self._scan = self._token if streaming else None
         if streaming and end < self._size:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from operator import index
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,13 +11,17 @@ from tfio_fs import errors
 from tfio_fs.errors import FAILURES, convert
 from tfio_fs.files.cached import CachedReader
 from tfio_fs.files.location import Location
-from tfio_fs.files.sources import open_source
+from tfio_fs.files.sources import is_held, open_source
 from tfio_fs.filesystem import FileStat, Reader
+from tfio_fs.logic import ranges as spans
 from tfio_fs.logic.ranges import Range
 from tfio_fs.logic.readahead import REQUEST
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
+
+
+_MOST_EXPECTED = 4 * REQUEST  # of one range, whose end may be far past the file's
 
 
 def open_handle(location: Location, first: tuple[int, int], from_start: bool) -> Reader:
@@ -30,6 +35,32 @@ def open_handle(location: Location, first: tuple[int, int], from_start: bool) ->
         with errors.reporting("open", location.uri):
             reader.absorb_opening()
     return reader
+
+
+def _openings(location: Location, expected: Sequence[Range]) -> list[tuple[int, int]]:
+    """An (offset, n) for each request that can go out before the version is known.
+
+    Blocks are keyed by version, so those of another version than the handle's go unused.
+    """
+    store, found = location.store, []
+    if store.cached and store.blocks.enabled:
+        room = (
+            store.blocks.max_bytes // 4
+            if store.disk is None and "open_reader" in store.offers
+            else 0
+        )
+        for span in spans.merge(expected, 2 * store.blocks.block_size):
+            for start, end in spans.split(span[0], min(span[1], span[0] + _MOST_EXPECTED), REQUEST):
+                if not is_held(location, start):
+                    found.append((start, end - start))
+                    room -= end - start + 2 * store.blocks.block_size
+                if room <= 0 and found:
+                    return found
+    return found or [(expected[0][0] if expected else 0, 1)]
+
+
+def _warm(location: Location, first: tuple[int, int]) -> None:
+    open_handle(location, first, False).close()
 
 
 def check_same(location: Location, then: FileStat, now: FileStat) -> None:
@@ -49,11 +80,18 @@ class RandomAccessFile:
     """One version of a file. Thread-safe, usable after a fork, and picklable."""
 
     def __init__(self, location: Location, expected: Sequence[Range] = ()) -> None:
-        """`expected` are ranges about to be read. Opening fetches the first of them."""
+        """`expected` are ranges about to be read. Opening fetches them, saving a round trip."""
         self._location = location
-        start, end = expected[0] if expected else (0, 1)
-        first = (start, min(end - start, REQUEST - start % REQUEST))
-        self._reader: Reader | None = open_handle(location, first, False)
+        first, *others = _openings(location, expected)
+        early = [location.store.pool.submit(partial(_warm, location, each)) for each in others]
+        try:
+            self._reader: Reader | None = open_handle(location, first, False)
+        except BaseException:
+            for task in early:
+                task.cancel()
+            raise
+        for task in early:
+            task.wait()  # one that failed is simply asked for again
         self.name = location.uri
         self.stat = self._reader.stat
         self.size = self.stat.size
@@ -145,7 +183,7 @@ class RandomAccessFile:
         checked = (self._checked(offset, n) for offset, n in ranges)
         return [(offset, offset + n) for offset, n in checked]
 
-    def _out_of_range(self, offset: int, n: int, partial: bytes) -> errors.OpError:
+    def _out_of_range(self, offset: int, n: int, before: bytes) -> errors.OpError:
         error = errors.OutOfRangeError(f"asked for {n} bytes at {offset}, but it has {self.size}")
-        error.partial = partial
+        error.partial = before
         return convert(error, "read", self.name)

@@ -93,6 +93,14 @@ def open_source(
         raise location.explain(error, operation, as_file=True)  # noqa: B904
 
 
+def is_held(location: Location, offset: int) -> bool:
+    """Whether the cache has this offset, in the version that was last opened."""
+    store = location.store
+    last = store.versions.lookup((store, location.path))
+    key = last and (store, location.path, last.version, last.size)
+    return key in store.blocks and store.blocks.holds(key, offset // store.blocks.block_size)
+
+
 def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -> Reader:
     store, name = location.store, (location.store, location.path)
     blocks, (offset, n) = store.blocks, first
@@ -100,9 +108,10 @@ def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -
         size = blocks.block_size
         n += offset % size
         offset, n = offset - offset % size, n + -n % size
-    known = last = store.versions.lookup(name)
-    if last and (*name, last.version, last.size) not in blocks:
-        known = None
+    last = store.versions.lookup(name)
+    held = last and (*name, last.version, last.size) in blocks
+    # A request for a range that is not held should bring it, changed or not.
+    known = last if held and (not offset or is_held(location, offset)) else None
     tier = None
     if store.disk is not None:
         from tfio_fs.files.disk_tier import DiskTier

@@ -5,6 +5,8 @@ One policy serves one handle. It is told of reads and misses, and answers with b
 - A read that starts where an earlier one ended continues a *stream*. The window ahead of a stream
   is a multiple of what it has read. Each abandoned window shrinks the multiple.
 - Reads an equal distance apart, backwards too, are a *stride*, and are followed likewise.
+- Reads that keep moving forward and take a tenth of what they pass, as of some columns in a table,
+  are a stream too.
 - A third miss in one neighbourhood fetches the neighbourhood.
 - A small file that keeps missing is fetched whole.
 """
@@ -22,6 +24,7 @@ REQUEST = 2 * MIB
 _MIN_RUN = 128 * 1024  # a header and its record are not yet a stream
 _MAX_STREAMS = 64
 _MAX_STRIDES_AHEAD = 48
+_MAX_SKIP = 16 * MIB
 _NEAR = 2 * MIB
 _BYTES_PER_MISS = 16 * MIB  # of a small file, before it is fetched whole
 
@@ -44,6 +47,7 @@ class ReadAhead:
         self._active: set[_Stream] = set()  # those with a window, seen since the last seek
         self._ramp = 32
         self._offset = self._stride = self._strides = self._strides_ahead = 0
+        self._skim, self._skimmed, self._skips = _Stream(0), 0, 0
         self._misses: deque[int] = deque(maxlen=64)
         self._whole_fetched = False
         #: Whether the last read was part of a stream.
@@ -57,18 +61,28 @@ class ReadAhead:
         first = offset // self._block
         stream = self._streams.pop(first, None) or self._streams.pop(first - 1, None)
         self.streaming = stream is not None and end - stream.start >= _MIN_RUN
+        skimming = self._skims(offset, end, jumped=stream is None)
         if stream is None:
             stream = _Stream(offset)
-            if self._active:
+            if self._active and not skimming:
                 self._ramp = max(2, self._ramp // 4)
                 self._active.clear()
             if len(self._streams) >= _MAX_STREAMS:
                 del self._streams[next(iter(self._streams))]
         self._streams[end // self._block] = stream
         stride, self._offset = offset - self._offset, offset
+        if skimming:
+            self.streaming, stream = True, self._skim
         if self.streaming:
             return self._ahead_of(stream, end, window)
         return self._along_stride(offset, end, stride, window)
+
+    def _skims(self, offset: int, end: int, jumped: bool) -> bool:
+        if offset < self._offset or offset - self._offset > _MAX_SKIP:
+            self._skim, self._skimmed, self._skips = _Stream(offset), 0, 0
+        self._skimmed += end - offset
+        self._skips += jumped
+        return self._skips > 6 and self._skimmed * 10 >= end - self._skim.start
 
     def _ahead_of(self, stream: _Stream, end: int, window: int) -> list[Range]:
         self._active.add(stream)

@@ -17,12 +17,12 @@ import threading
 import time
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import IO, Any
+from types import SimpleNamespace
+from typing import IO, Any, cast
 from urllib.parse import quote, unquote_plus, urlsplit
 from xml.etree import ElementTree
 
-from botocore.auth import UNSIGNED_PAYLOAD, S3SigV4Auth
-from botocore.awsrequest import AWSRequest
+from botocore.auth import EMPTY_SHA256_HASH, SIGV4_TIMESTAMP, UNSIGNED_PAYLOAD, S3SigV4Auth
 from botocore.exceptions import ClientError, EndpointConnectionError
 from botocore.parsers import RestXMLParser
 from urllib3.util import wait_for_read
@@ -38,16 +38,53 @@ METHODS = {
 }
 CONNECT_TIMEOUT = 3.1
 
+_FRAMING = frozenset({"transfer-encoding", "connection"})
 _SEND_CHUNK = 512 * 1024
 _SCOPE = r"AWS4-HMAC-SHA256 Credential=.*?/\d{8}/([^/]*)/s3/aws4_request"
 _is_plain = re.compile(r"[ -~]*").fullmatch
 _http_date = functools.lru_cache(1024)(parsedate_to_datetime)
 
 
-class _Signer(S3SigV4Auth):
-    def payload(self, request: AWSRequest) -> str:
-        # A body is covered by its signed checksum header, which is far cheaper than SHA-256.
-        return UNSIGNED_PAYLOAD if request.method == "PUT" else super().payload(request)
+class _Reply(http.client.HTTPResponse):
+    """Reads the usual head by splitting it, since the email parser costs more than the request."""
+
+    fields: dict[str, str]
+
+    def begin(self) -> None:
+        head, whole, _ = self.fp.peek().partition(b"\r\n\r\n")
+        status, *lines = head.decode("latin-1").split("\r\n")
+        pairs = (line.partition(":") for line in lines)
+        self.fields = fields = {name.lower(): value.strip() for name, _, value in pairs}
+        usual = status.startswith(("HTTP/1.1 200", "HTTP/1.1 206")) and _FRAMING.isdisjoint(fields)
+        if whole and usual and fields.get("content-length", "").isdecimal():
+            self.fp.read(len(head) + len(whole))
+            self.status, self.chunked, self.will_close = int(status[9:12]), False, False
+            self.length = 0 if self._method == "HEAD" else int(fields["content-length"])  # type: ignore[attr-defined]
+        else:
+            super().begin()
+            self.fields = {name.lower(): value for name, value in self.getheaders()}
+
+
+def _sign(
+    keys: Any, region: str, method: str, path: str, query: str, headers: dict[str, str]
+) -> None:
+    """botocore's signer, handed the canonical request that it would be slow to build."""
+    headers["x-amz-date"] = stamp = time.strftime(SIGV4_TIMESTAMP, time.gmtime())
+    # A body is covered by its signed checksum header, which is far cheaper than SHA-256.
+    payload = UNSIGNED_PAYLOAD if method == "PUT" else EMPTY_SHA256_HASH
+    headers["x-amz-content-sha256"] = payload
+    if keys.token:
+        headers["x-amz-security-token"] = keys.token
+    names = sorted(headers)
+    lines = "".join([f"{name}:{' '.join(headers[name].split())}\n" for name in names])
+    canonical = "\n".join((method, path, query, lines, ";".join(names), payload))
+    signer = S3SigV4Auth(keys, "s3", region)
+    request: Any = SimpleNamespace(context={"timestamp": stamp})
+    signature = signer.signature(signer.string_to_sign(request, canonical), request)
+    headers["authorization"] = (
+        f"AWS4-HMAC-SHA256 Credential={signer.scope(request)}, "
+        f"SignedHeaders={';'.join(names)}, Signature={signature}"
+    )
 
 
 class Body:
@@ -132,7 +169,7 @@ class Route:
 
     def _prepare(self, operation: str, params: dict[str, Any]) -> tuple[str, dict[str, str]] | None:
         listing = operation == "ListObjectsV2"
-        headers = {"Host": self._url.netloc}
+        headers = {"host": self._url.netloc}
         query = ["list-type=2", "encoding-type=url"] if listing else []
         places = self._shared.places(operation)
         for name, value in params.items():
@@ -142,21 +179,17 @@ class Route:
             if location == "querystring":
                 query.append(f"{wire_name}={quote(str(value), safe='')}")
             elif location == "header" and type(value) in (str, int) and _is_plain(str(value)):
-                headers[wire_name] = str(value)
+                headers[wire_name.lower()] = str(value)
             else:
                 return None
         path = self._url.path
-        target = (path[:-1] or "/") if listing else path + quote(params["Key"], safe="/~")
-        if query:
-            target += "?" + "&".join(query)
+        path = (path[:-1] or "/") if listing else path + quote(params["Key"], safe="/~")
+        ordered = "&".join(sorted(query))
         if self._region is not None:
-            url = f"{self._url.scheme}://{self._url.netloc}{target}"
-            request = AWSRequest(METHODS[operation], url, headers)
             keys = self._shared.credentials.get_frozen_credentials()
-            _Signer(keys, "s3", self._region).add_auth(request)
-            headers = dict(request.headers.items())
-        headers["User-Agent"] = self._shared.user_agent
-        return target, headers
+            _sign(keys, self._region, METHODS[operation], path, ordered, headers)
+        headers["user-agent"] = self._shared.user_agent
+        return f"{path}?{ordered}" if query else path, headers
 
     def _connect(self, timeout: float) -> http.client.HTTPConnection:
         with contextlib.suppress(IndexError):
@@ -184,6 +217,7 @@ class Route:
             endpoint = f"{self._url.scheme}://{self._url.netloc}"
             raise EndpointConnectionError(endpoint_url=endpoint) from error
         connection.sock.settimeout(timeout)
+        connection.response_class = _Reply
         return connection
 
     @staticmethod
@@ -193,7 +227,7 @@ class Route:
         target: str,
         headers: dict[str, str],
         body: IO[bytes] | None,
-    ) -> http.client.HTTPResponse:
+    ) -> _Reply:
         connection.putrequest(method, target, skip_host=True)
         for name, value in headers.items():
             connection.putheader(name, value)
@@ -203,7 +237,7 @@ class Route:
         with contextlib.suppress(ConnectionError):
             while body and (chunk := body.read(_SEND_CHUNK)):
                 connection.send(chunk)
-        return connection.getresponse()
+        return cast(_Reply, connection.getresponse())
 
 
 class Shared:
@@ -235,12 +269,9 @@ class Shared:
             return self._tls
 
 
-def _described(reply: http.client.HTTPResponse) -> dict[str, Any]:
-    headers = {name.lower(): value for name, value in reply.getheaders()}
+def _described(reply: _Reply) -> dict[str, Any]:
+    headers = reply.fields
     found: dict[str, Any] = {"ResponseMetadata": {"HTTPStatusCode": reply.status}}
-    for name, value in headers.items():
-        if name.startswith("x-amz-checksum-") and name != "x-amz-checksum-type":
-            found["Checksum" + name.rpartition("-")[2].upper()] = value
     for key, name, parse in (
         ("ETag", "etag", str),
         ("ContentRange", "content-range", str),
