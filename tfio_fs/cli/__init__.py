@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from tfio_fs import __version__
 from tfio_fs.cli import commands
 from tfio_fs.cli.terminal import complain
+from tfio_fs.errors import redact
 from tfio_fs.logic.sizes import parse_size
 
 
@@ -75,7 +76,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return run_suite(words[1:])
     args = _parser().parse_args(words)
-    if getattr(args, "verbose", False):
+    if verbose := getattr(args, "verbose", False):
         import logging
 
         logging.basicConfig(format="%(name)s: %(message)s")
@@ -93,4 +94,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(error, BrokenPipeError):
             return 128 + signal.SIGPIPE
         complain(error)
+        return 1
+    except Exception as error:  # a plugin's own, for example
+        if verbose:
+            raise
+        complain(redact(f"{type(error).__name__}: {error} (-v shows where)"))
         return 1

@@ -27,6 +27,8 @@ def show(line: str) -> None:
 
 
 def complain(problem: object) -> None:
+    if "tqdm" in sys.modules and sys.stderr.isatty():
+        sys.stderr.write("\r\x1b[K")  # over the progress bar, which redraws itself below
     print(f"tfio-fs: {escape(str(problem))}", file=sys.stderr)
 
 

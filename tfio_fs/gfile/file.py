@@ -1,149 +1,29 @@
-"""A drop-in for tf.io.gfile, on the default Env. docs/gfile.md lists the differences."""
+"""tf.io.gfile's file object, over the binary files of `tfio_fs.open`."""
 
 from __future__ import annotations
 
-import contextlib
 import io
 import os
-import posixpath
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from tfio_fs import errors
 from tfio_fs.env import default as _env
-from tfio_fs.files.opening import open_file, parse_mode
+from tfio_fs.files.opening import open_file
 from tfio_fs.files.streams import open_binary
-from tfio_fs.logic.pattern import Pattern
 from tfio_fs.logic.uri import PathLike, to_text
-from tfio_fs.trees import globbing
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
-__all__ = [
-    "GFile",
-    "copy",
-    "exists",
-    "get_registered_schemes",
-    "glob",
-    "isdir",
-    "join",
-    "listdir",
-    "makedirs",
-    "mkdir",
-    "remove",
-    "rename",
-    "rmtree",
-    "stat",
-    "walk",
-]
-
+#: Each mode to (r, w, a or x; whether it is binary; whether it has +). b and t go anywhere.
+_MODES = {
+    mode[:at] + form + mode[at:]: (mode[0], form == "b", "+" in mode)
+    for mode in ("r", "w", "a", "x", "r+", "w+", "a+", "x+")
+    for form in ("", "b", "t")
+    for at in range(3)
+}
+#: The bytes compared to tell a file that grew from one that was replaced.
 _OVERLAP = 4096
-
-
-class FileStatistics(NamedTuple):
-    length: int
-    mtime_nsec: int
-    is_directory: bool
-
-
-@contextlib.contextmanager
-def _file_is_not_found() -> Iterator[None]:
-    try:
-        yield
-    except errors.NotDirectoryError as error:
-        raise errors.NotFoundError(error.message) from error
-
-
-def _refuse_existing(dst: PathLike, overwrite: bool, operation: str) -> None:
-    target = _env.locate(dst)
-    if not overwrite and target.peek(operation):
-        raise target.error(errors.AlreadyExistsError, operation, "already exists")
-
-
-def exists(path: PathLike) -> bool:
-    return _env.exists(path)
-
-
-def isdir(path: PathLike) -> bool:
-    try:
-        return _env.isdir(path)
-    except (errors.UnimplementedError, errors.InvalidArgumentError):  # it cannot be one
-        return False
-
-
-def stat(path: PathLike) -> FileStatistics:
-    found = _env.stat(path)
-    return FileStatistics(found.size, found.mtime_ns, found.is_directory)
-
-
-def listdir(path: PathLike) -> list[str]:
-    with _file_is_not_found():
-        return _env.listdir(path)
-
-
-def mkdir(path: PathLike) -> None:
-    try:
-        if to_text(path):
-            _env.mkdir(path)
-    except errors.AlreadyExistsError:
-        if not _env.isdir(path):
-            raise
-
-
-def makedirs(path: PathLike) -> None:
-    if to_text(path):
-        _env.makedirs(path)
-
-
-def remove(path: PathLike) -> None:
-    _env.remove(path)
-
-
-def rmtree(path: PathLike) -> None:
-    with _file_is_not_found():
-        _env.rmtree(path)
-
-
-def copy(src: PathLike, dst: PathLike, overwrite: bool = False) -> None:
-    _refuse_existing(dst, overwrite, "copy")
-    _env.copy(src, dst, overwrite=overwrite)
-
-
-def rename(src: PathLike, dst: PathLike, overwrite: bool = False) -> None:
-    _refuse_existing(dst, overwrite, "rename")
-    _env.move(src, dst, overwrite=overwrite)
-
-
-def glob(pattern: PathLike | Iterable[PathLike]) -> list[str]:
-    if not isinstance(pattern, str | bytes | os.PathLike):
-        return [match for one in pattern for match in glob(to_text(one))]
-    text = to_text(pattern)
-    if Pattern(text.partition("/")[0]).segments:
-        text = f"./{text}"
-    return globbing.glob(text, _env.locate, recursive=False)
-
-
-def walk(
-    top: PathLike, topdown: bool = True, onerror: Callable[[errors.OpError], object] | None = None
-) -> Iterator[tuple[str, list[str], list[str]]]:
-    def report(error: errors.OpError) -> None:
-        if isinstance(error, errors.NotDirectoryError):
-            error = errors.NotFoundError(error.message)
-        if onerror:
-            onerror(error)
-        elif not isinstance(error, errors.NotFoundError):
-            raise error
-
-    yield from _env.walk(top, topdown, report, followlinks=True)
-
-
-def join(path: Any, *paths: Any) -> Any:
-    return posixpath.join(path, *paths)
-
-
-def get_registered_schemes() -> list[str]:
-    return _env.schemes()
 
 
 class GFile(io.IOBase):
@@ -155,7 +35,10 @@ class GFile(io.IOBase):
 
     def __init__(self, name: PathLike, mode: str = "r") -> None:
         self.name, self.mode = name, mode
-        self._kind, self._binary, self._updates = parse_mode(mode)
+        if mode not in _MODES:
+            reason = f"mode {mode!r} is not one of r, w, a, x, with b or t, and +"
+            raise self._error(errors.InvalidArgumentError, reason)
+        self._kind, self._binary, self._updates = _MODES[mode]
 
     def readable(self) -> bool:
         return self._kind == "r" or self._updates
@@ -232,7 +115,9 @@ class GFile(io.IOBase):
         return data if self._binary else self._text(file, data)
 
     def readinto(self, buffer: WriteableBuffer) -> int:
-        return int(self._reader().readinto(buffer))
+        n = int(self._reader().readinto(buffer))
+        self._at_end = not n
+        return n
 
     def readline(self, size: int | None = -1) -> Any:
         file = self._reader()
@@ -260,7 +145,13 @@ class GFile(io.IOBase):
         if self._kind == "r" and not self._updates:
             raise self._error(errors.PermissionDeniedError, "the file is not open for writing")
         data = file_content.encode() if isinstance(file_content, str) else file_content
-        (self._file or self._opened()).write(data)
+        file = self._file or self._opened()
+        if self._updates and self._kind == "a":  # as in TensorFlow, the read position stays
+            position = file.tell()
+            file.write(data)
+            file.seek(position)
+        else:
+            file.write(data)
 
     def seek(self, offset: int | None = None, whence: int = 0, position: int | None = None) -> None:  # type: ignore[override]
         if position is not None:
@@ -273,7 +164,8 @@ class GFile(io.IOBase):
         file = self._reader()
         if whence not in (0, 1, 2):
             raise self._error(errors.InvalidArgumentError, f"whence {whence} is not 0, 1 or 2")
-        size = getattr(file, "size", None)
+        # r+ and w+ have no limit, since a write may follow.
+        size = self.size() if self._kind == "a" else getattr(file, "size", None)
         if whence:
             offset += file.tell() if whence == 1 else self.size() if size is None else size
         if offset < 0:
@@ -281,8 +173,7 @@ class GFile(io.IOBase):
         if size is not None and offset > size:
             file.seek(size)
             self._follow()
-            if offset > self._file.size:
-                self._file.seek(0, os.SEEK_END)
+            if offset > self._file.seek(0, os.SEEK_END):
                 raise self._error(errors.OutOfRangeError, f"{offset} is past the end")
         self._file.seek(offset)
 
@@ -292,6 +183,9 @@ class GFile(io.IOBase):
     def size(self) -> int:
         if self.closed or not self.writable():
             return _env.stat(self.name).size
+        if self._file is None and self._kind != "r":  # opening would truncate
+            found = _env.locate(self.name).probe()
+            return found.size if found else 0
         position = self.tell()
         if not self._updates:
             return position
@@ -300,6 +194,8 @@ class GFile(io.IOBase):
         return size
 
     def truncate(self, size: int | None = None) -> int:
+        if not self.writable():
+            raise self._error(errors.PermissionDeniedError, "the file is not open for writing")
         return int(self._opened().truncate(size))
 
     def flush(self) -> None:
