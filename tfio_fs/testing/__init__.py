@@ -1,1 +1,5 @@
-"""Support for the conformance suite, and for testing with tfio_fs."""
+"""Support for the conformance suite, and for testing with tfio_fs. Imports without pytest."""
+
+from tfio_fs.testing.hooks import register_hooks
+
+__all__ = ["register_hooks"]

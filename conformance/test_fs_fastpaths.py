@@ -1,0 +1,129 @@
+"""Each fast path against the core's fallback, and the parts of it that the core seldom reaches."""
+
+import contextlib
+
+import pytest
+
+from tfio_fs.errors import Code
+from tfio_fs.filesystem import FAST_PATHS
+from tfio_fs.testing import layouts
+from tfio_fs.testing.checks import Either, do, expect
+from tfio_fs.testing.layouts import FILE, LARGE, SIZES, TREE
+
+
+def read_ranges(site):
+    ranges = [("s48", 0, 48), ("s48", 47, 1), ("s17", 3, 14), ("ends", 0, 7), ("s0", 0, 0)]
+    return [do(site.read, site.uri(name), offset, n) for name, offset, n in ranges]
+
+
+def map_files(site):
+    return [do(site.env.open_memory_region, site.uri(n), view=bytes) for n in SIZES if SIZES[n]]
+
+
+def list_directories(site):
+    return [do(site.env.listdir, site.uri(name)) for name in ("", "d", "d/e/deep")]
+
+
+def walk_tree(site):
+    return do(site.walk, site.root) + do(site.walk, site.uri("d/e"))
+
+
+def write_files(site):
+    modes = [("new", "wb"), ("top", "wb"), ("only", "xb")]
+    if "append" in site.offers:
+        modes += [("d/f", "ab"), ("log", "ab")]
+    for name, mode in modes:
+        do(site.write, site.uri(name), mode, name.encode())
+    return do(site.contents, site.root)
+
+
+def remove_tree(site):
+    do(site.env.rmtree, site.uri("d"))
+    return do(site.contents, site.root)
+
+
+def copy_files(site):
+    do(site.env.copy, site.uri("top"), site.uri("d/e/f"))
+    do(site.env.copy, site.uri("d/f"), site.uri("new"))
+    return do(site.contents, site.root)
+
+
+def rename_files(site):
+    do(site.env.rename, site.uri("top"), site.uri("d/e/f"))
+    if "list" in site.offers:
+        do(site.env.move, site.uri("d/e"), site.uri("moved"))
+    return do(site.contents, site.root)
+
+
+# For each fast path: the groups that it serves, the files to start from, and calls that use it.
+SCENARIOS = {
+    "open_reader": ("", SIZES, read_ranges),
+    "map_file": ("", SIZES, map_files),
+    "list_names": ("list", TREE, list_directories),
+    "list_tree": ("list", TREE, walk_tree),
+    "open_upload": ("write", TREE, write_files),
+    "remove_batch": ("write list list_tree", TREE, remove_tree),
+    "copy": ("write", TREE, copy_files),
+    "rename": ("write", TREE, rename_files),
+}
+
+
+def or_declined(expected):
+    """A fast path may turn any call down."""
+    return Either(expected, Code.UNIMPLEMENTED)
+
+
+@pytest.mark.parametrize("fast_path", FAST_PATHS)
+def test_same_as_the_fallback(site, fast_path):
+    """A fast path has the result that the core's fallback has, which is the one expected here."""
+    groups, layout, scenario = SCENARIOS[fast_path]
+    site.needs(fast_path, *groups.split())
+    slow = site.without(fast_path)
+    slow.given(layout)
+    site.given(layout)
+    expect(scenario(slow), scenario, site)
+
+
+@pytest.mark.parametrize("known", ["none", "current", "stale"])
+def test_reader_whatever_the_hints(site, known):
+    """A Reader gives the file's bytes by each of its methods, whatever `first` and `known` were."""
+    site.needs("open_reader")
+    data, path = site.given(LARGE)["large"], site.path("large")
+    stat = do(site.fs.stat, path)
+    hint = {"none": None, "current": stat, "stale": stat._replace(size=5, version='"old"')}[known]
+    for first in [(0, 0), (100, 1000), (len(data) - 10, 100), (len(data) + 10, 100)]:
+        reader = expect(or_declined(Code.OK), site.fs.open_reader, path, first, hint)
+        if isinstance(reader, Exception):
+            continue
+        with contextlib.closing(reader):
+            expect(True, stat.same_version, reader.stat)
+            expect(data[100:1100], reader.read, 100, 1000)
+            expect(data[-10:], reader.read, len(data) - 10, 10)
+            view = memoryview(bytearray(70_001))
+            expect(data[9:70_010], reader.read_into, 9, view, view=lambda _, v=view: bytes(v))
+            expect(data[4096:300_000], reader.pieces, 4096, 300_000 - 4096, 4096, view=join_pieces)
+
+
+def join_pieces(pieces):
+    return b"".join(bytes(piece) for piece in pieces)
+
+
+def test_list_tree_names_every_file(site):
+    """FileSystem.list_tree gives each file below the path once, by its relative path."""
+    site.needs("list_tree", "list")
+    site.given(layouts.SIBLINGS)
+
+    def files(entries):
+        return sorted(entry.name for entry in entries if not entry.is_directory)
+
+    expect(or_declined(sorted(layouts.SIBLINGS)), site.fs.list_tree, site.path(), view=files)
+    expect(or_declined(["f"]), site.fs.list_tree, site.path("d"), view=files)
+
+
+def test_copy_reports_its_progress(site):
+    """What FileSystem.copy reports to `progress` adds up to the size of the file."""
+    site.needs("copy", "write")
+    site.given(FILE)
+    source, steps = site.path("F"), []
+    call = (site.fs.copy, source, site.path("x"), do(site.fs.stat, source), steps.append)
+    expect(or_declined(4), *call, view=lambda _: sum(steps))

@@ -1,0 +1,86 @@
+"""Freshness after a change that keeps the size."""
+
+import time
+
+import pytest
+
+from tfio_fs.errors import Code
+from tfio_fs.testing.checks import Either, Where, do, expect
+from tfio_fs.testing.layouts import noise
+
+cached = pytest.mark.parametrize("cached", [False, True], ids=["cache_off", "cache_on"])
+ways = pytest.mark.parametrize("way", ["overwrite", "recreate", "rename", "copy"])
+
+
+def replace(site, way, data):
+    time.sleep(0.012)  # a kernel's file times move in ticks of up to 10 ms
+    if way == "recreate":
+        do(site.env.remove, site.uri("f"))
+    if way in ("rename", "copy"):
+        do(site.env.write_bytes, site.uri("other"), data)
+        do(getattr(site.env, way), site.uri("other"), site.uri("f"))
+    else:
+        do(site.env.write_bytes, site.uri("f"), data)
+
+
+@ways
+def test_version_follows_the_bytes(site, way):
+    """FileStat.version is None, or differs whenever the bytes differ."""
+    site.needs("write")
+    site.given("f=000")
+    seen = {do(site.fs.stat, site.path("f")).version}
+    for data in (b"111", b"222"):
+        replace(site, way, data)
+        new = Where(f"a version not in {seen}", lambda s: s.version not in seen - {None})
+        seen.add(expect(new, site.fs.stat, site.path("f")).version)
+
+
+@ways
+def test_open_sees_the_newest(site, way):
+    """An open after a change sees it, though the old bytes are cached and the size is the same."""
+    site.needs("write")
+    site.cache(True)
+    site.given("f=000")
+    expect(b"000", site.read, site.uri("f"), 0, 3)
+    for data in (b"111", b"222"):
+        replace(site, way, data)
+        expect(data, site.read, site.uri("f"), 0, 3)
+
+
+@cached
+@pytest.mark.parametrize("way", ["overwrite", "remove"])
+def test_handle_keeps_its_version(site, way, cached):
+    """After a change, an open file gives its old bytes or ABORTED. This needs a stat that moves."""
+    site.needs("write")
+    site.cache(cached, block_size=1024, cache_bytes=4096)
+    old = site.given({"f": noise(200_000)})["f"]
+    with do(site.env.open_random_access, site.uri("f")) as file:
+        expect(old[:10], file.read, 0, 10)
+        if way == "remove":
+            do(site.env.remove, site.uri("f"))
+        else:
+            replace(site, way, noise(200_000, seed=1))
+        expect(Either(old[150_000:150_010], Code.ABORTED), file.read, 150_000, 10)
+
+
+def test_append_is_seen(site):
+    """An open after an append sees the longer file."""
+    site.needs("write", "append")
+    site.cache(True)
+    site.given("f=old")
+    expect(b"old", site.env.read_bytes, site.uri("f"))
+    do(site.write, site.uri("f"), "ab", b"new")
+    expect(b"oldnew", site.env.read_bytes, site.uri("f"))
+
+
+def test_queries_are_not_remembered(site):
+    """stat and listings show each change at once."""
+    site.needs("write")
+    site.given("f")
+    expect(False, site.env.exists, site.uri("x"))
+    site.holds("f")
+    do(site.env.write_bytes, site.uri("x"), b"1")
+    site.holds("f x=1")
+    do(site.env.remove, site.uri("f"))
+    expect(False, site.env.exists, site.uri("f"))
+    site.holds("x=1")

@@ -1,0 +1,165 @@
+"""Replacing, aborting, creating exclusively and appending."""
+
+import contextlib
+
+import pytest
+
+from tfio_fs.errors import Code
+from tfio_fs.testing.checks import do, expect
+from tfio_fs.testing.layouts import FILE, SIZES, TREE, noise
+
+# Enough for three parts of a multipart upload.
+MANY_PARTS = 11 << 20
+
+
+class Interrupted(Exception):
+    pass
+
+
+def test_any_bytes_survive(site):
+    """What is written is what is read, whatever the bytes and however few."""
+    site.needs("write")
+    site.given("")
+    for name, data in SIZES.items():
+        do(site.write, site.uri(name), "wb", data)
+    site.holds(SIZES)
+
+
+def test_overwrite_replaces_everything(site):
+    """A write replaces the whole file, also with fewer bytes or none."""
+    site.needs("write")
+    site.given(FILE)
+    for data in (b"much longer", b"ab", b""):
+        do(site.env.write_bytes, site.uri("F"), data)
+        site.holds({"F": data})
+    for data in (b"much longer", b"ab", b""):
+        do(site.write, site.uri("F"), "wb", data)
+        site.holds({"F": data})
+
+
+def test_large_write(site):
+    """A file that is written in many pieces holds them all, in order."""
+    site.needs("write")
+    site.given("")
+    data, step = noise(MANY_PARTS), 1_000_003
+    with do(site.env.open, site.uri("x"), "wb") as file:
+        for start in range(0, len(data), step):
+            do(file.write, data[start : start + step])
+        do(file.close)
+    expect(data, site.env.read_bytes, site.uri("x"))
+
+
+@pytest.mark.parametrize("name", ["F", "x"], ids=["old", "new"])
+def test_nothing_shows_before_close(site, name):
+    """In mode w the file appears whole at close, and not before."""
+    site.needs("write")
+    site.given(FILE)
+    with do(site.env.open, site.uri(name), "wb") as file:
+        do(file.write, noise(100_000))
+        do(file.flush)
+        expect(FILE.get(name, Code.NOT_FOUND), site.env.read_bytes, site.uri(name))
+        do(file.close)
+    site.holds(FILE | {name: noise(100_000)})
+
+
+def test_sync_publishes(site):
+    """sync() shows what was written so far, and writing goes on after it."""
+    site.needs("write")
+    site.given("")
+    with do(site.env.open, site.uri("x"), "wb") as file:
+        do(file.write, b"one")
+        do(file.sync)
+        expect(b"one", site.env.read_bytes, site.uri("x"))
+        do(file.write, b"two")
+        do(file.close)
+    site.holds("x=onetwo")
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "size"),
+    [("F", "wb", 10), ("x", "wb", 10), ("x", "xb", 10), ("F", "wb", MANY_PARTS)],
+)
+def test_abort_leaves_no_trace(site, name, mode, size):
+    """An exception in a writer's `with` block leaves the store as it was."""
+    site.needs("write")
+    site.given(FILE)
+    with contextlib.suppress(Interrupted), do(site.env.open, site.uri(name), mode) as file:
+        do(file.write, bytes(size))
+        do(file.flush)
+        raise Interrupted
+    site.holds(FILE)
+
+
+def test_exclusive_write_does_not_replace(site):
+    """FileSystem.write with `exclusive` creates a file, or raises FileExistsError."""
+    site.needs("write")
+    site.given(FILE)
+    expect(Code.ALREADY_EXISTS, site.fs.write, site.path("F"), b"new", True)
+    expect(Code.ALREADY_EXISTS, site.write, site.uri("F"), "xb", b"new")
+    do(site.fs.write, site.path("x"), b"new", True)
+    site.holds("F=asdf x=new")
+
+
+def test_exclusive_is_decided_at_close(site):
+    """Mode x loses to a file that appears while it is open."""
+    site.needs("write")
+    site.given("")
+    with do(site.env.open, site.uri("x"), "xb") as file:
+        do(file.write, b"late")
+        do(site.env.write_bytes, site.uri("x"), b"early")
+        expect(Code.ALREADY_EXISTS, file.close)
+    site.holds("x=early")
+
+
+def test_append_creates_then_adds(site):
+    """FileSystem.append creates a missing file, and adds any bytes to the end of an old one."""
+    site.needs("write", "append")
+    site.given("")
+    whole = b""
+    for data in (b"one", b"\0\xff\0", b"", b"two"):
+        do(site.fs.append, site.path("x"), data)
+        whole += data
+        site.holds({"x": whole})
+
+
+def test_flush_shows_what_was_appended(site):
+    """In mode a, each flush() makes the new bytes visible, once."""
+    site.needs("write", "append")
+    site.given(FILE)
+    with do(site.env.open, site.uri("F"), "ab") as file:
+        expect(4, file.tell)
+        for data, whole in [(b"1", b"asdf1"), (b"23", b"asdf123")]:
+            do(file.write, data)
+            do(file.flush)
+            expect(whole, site.env.read_bytes, site.uri("F"))
+        do(file.close)
+    site.holds("F=asdf123")
+
+
+@pytest.mark.parametrize("operation", ["copy", "rename"])
+def test_onto_itself(site, operation):
+    """Copying or renaming a file onto itself loses nothing."""
+    site.needs("write")
+    site.given(FILE)
+    do(getattr(site.env, operation), site.uri("F"), site.uri("F"))
+    site.holds(FILE)
+
+
+def test_a_copy_is_independent(site):
+    """Changing a file does not change its copy."""
+    site.needs("write")
+    site.given(FILE)
+    do(site.env.copy, site.uri("F"), site.uri("x"))
+    if "append" in site.offers:
+        do(site.write, site.uri("F"), "ab", b"more")
+    do(site.env.write_bytes, site.uri("F"), b"new")
+    site.holds("F=new x=asdf")
+
+
+def test_move_takes_a_whole_tree(site):
+    """move takes a directory with all that is below it."""
+    site.needs("write", "list")
+    site.given(TREE)
+    do(site.env.move, site.uri("d"), site.uri("z/moved"))
+    site.holds({name.replace("d/", "z/moved/", 1): data for name, data in TREE.items()})
+    expect(False, site.env.exists, site.uri("d/e/f"))
