@@ -13,6 +13,7 @@ method may be called from many threads at once, and from a forked child.
 
 from __future__ import annotations
 
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Literal, NamedTuple, TypeAlias
@@ -234,12 +235,20 @@ class Reader(ABC):
     def read_into(self, offset: int, buffer: memoryview) -> None:
         buffer[:] = self.read(offset, len(buffer))
 
-    def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes | memoryview]:
-        """The range as it arrives, in multiples of `size`. A piece is valid until the next."""
+    def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
+        """The range as it arrives, in multiples of `size` but for the last piece."""
         yield self.read(offset, n)
 
     def close(self) -> None:  # noqa: B027
         """Called once nothing is reading."""
+
+
+def filled(n: int, fill: Callable[[memoryview], object]) -> bytes:
+    """`n` bytes that `fill` writes in place: BytesIO gives up its buffer without a copy."""
+    result = io.BytesIO(bytes(n))
+    with result.getbuffer() as buffer:
+        fill(buffer)
+    return result.getvalue()
 
 
 class BytesReader(Reader):

@@ -82,7 +82,7 @@ class BlockCache:
         self._blocks.flush()
 
     def _fetch(self, file: Hashable, offset: int, n: int) -> bytes:
-        data = self._fetcher(file, offset, n)
+        data = bytes(self._fetcher(file, offset, n))
         if len(data) > n:
             raise InternalError(f"asked for {n} bytes of {file!r}, the fetcher gave {len(data)}")
         self._blocks.count(fetched=len(data))
@@ -115,7 +115,7 @@ class BlockCache:
             if own and own[0].error:
                 raise own[0].error
             if data is not None or own:  # an empty answer is not kept
-                return data or b""
+                return bytes(data or b"")
 
     def _holds_later(self, file: Hashable, index: int) -> bool:
         return any(i > index and self._blocks.get(file, i) for i in self._blocks.indexes(file))

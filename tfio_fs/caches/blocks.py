@@ -18,8 +18,11 @@ from typing import NamedTuple, TypeAlias
 
 from tfio_fs.runtime import fork
 
+Data: TypeAlias = bytes | memoryview
 #: Given (offset, n), yields those bytes in pieces that are whole blocks, but for the file's last.
-Load: TypeAlias = Callable[[int, int], Iterable[bytes | memoryview]]
+#: Blocks are copied out of `bytes`. Those of a memoryview share its memory until they turn hot,
+#: which suits a stream, whose neighbouring blocks come and go together.
+Load: TypeAlias = Callable[[int, int], Iterable[Data]]
 
 _HOT = object()
 _MIN_BLOCK_LIMIT = 65536
@@ -44,7 +47,7 @@ class Block:
         self.index = index
         self.charge = charge
         self.fetch: Fetch | None = fetch  # None once it has arrived or failed
-        self.data: bytes | None = None
+        self.data: Data | None = None
         self.queue: OrderedDict[Block, None] | None = None  # None once it has left the cache
         self.user: object = None  # None: unread. A scan's token: read by it alone. Else _HOT.
 
@@ -74,7 +77,7 @@ class Fetch:
         try:
             n = sum(block.charge or size for block in blocks)
             for piece in load(blocks[0].index * size, n):
-                datas = [bytes(piece[at : at + size]) for at in range(0, len(piece), size)]
+                datas = [piece[at : at + size] for at in range(0, len(piece), size)]
                 self._store._settle(zip(blocks[done:], datas, strict=False))
                 done += len(datas)
         except Exception as error:
@@ -135,7 +138,7 @@ class BlockStore:
     def __contains__(self, key: Hashable) -> bool:
         return key in self._files
 
-    def get(self, key: Hashable, index: int, scan: object = None) -> bytes | None:
+    def get(self, key: Hashable, index: int, scan: object = None) -> Data | None:
         """A block's bytes if they have arrived. `scan` is a token for the scan that reads it."""
         with self._lock:
             file = self._files.get(key)
@@ -193,7 +196,7 @@ class BlockStore:
             self._trim()
         return blocks, fetches
 
-    def wait(self, block: Block) -> bytes | None:
+    def wait(self, block: Block) -> Data | None:
         """A claimed block's bytes, or None if its Fetch failed or was cancelled."""
         fetch = block.fetch
         if fetch is not None:
@@ -223,7 +226,7 @@ class BlockStore:
             for key in list(self._files):
                 self.remove_file(key)
 
-    def _settle(self, arrivals: Iterable[tuple[Block, bytes | None]]) -> None:
+    def _settle(self, arrivals: Iterable[tuple[Block, Data | None]]) -> None:
         with self._lock:
             for block, data in arrivals:
                 block.data, block.fetch = data, None
@@ -242,6 +245,8 @@ class BlockStore:
             block.user = scan
             self._move(block, self._passed)
         else:
+            if type(block.data) is memoryview:
+                block.data = bytes(block.data)
             block.user = _HOT
             self._move(block, self._main)
 

@@ -7,18 +7,18 @@ too large to be worth caching skips the blocks: its requests write straight into
 
 from __future__ import annotations
 
-import io
 import threading
 import time
 import weakref
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
-from tfio_fs.caches.blocks import Block, BlockStore, Fetch
-from tfio_fs.filesystem import Reader
+from tfio_fs.caches.blocks import Block, BlockStore, Data, Fetch, Load
+from tfio_fs.filesystem import Reader, filled
 from tfio_fs.logic import ranges
 from tfio_fs.logic.ranges import Range
-from tfio_fs.logic.readahead import MIB, REQUEST, ReadAhead
+from tfio_fs.logic.readahead import MIB, REQUEST, ReadAhead, Trust
 from tfio_fs.runtime import fork
 
 if TYPE_CHECKING:
@@ -31,8 +31,16 @@ _DIRECT_REQUEST = 2 * REQUEST
 _BEHIND = 8 * MIB  # what a scan of a large file keeps of what it has passed
 _GAP = 64 * 1024  # fetched between two ranges, to save a request
 
-#: The handles that are reading ahead, which share the room for it.
-_streaming: weakref.WeakKeyDictionary[BlockStore, set[int]] = weakref.WeakKeyDictionary()
+
+class _Shared:
+    """What the handles of one cache know of each other."""
+
+    def __init__(self) -> None:
+        self.streams: set[int] = set()  # those reading ahead, which divide the room for it
+        self.trust = Trust()
+
+
+_shared: weakref.WeakKeyDictionary[BlockStore, _Shared] = weakref.WeakKeyDictionary()
 
 
 class CachedReader(Reader):
@@ -47,14 +55,16 @@ class CachedReader(Reader):
         self._room = budget * 3 // 8
         self._behind = min(_BEHIND, budget // 8) if stat.size > budget // 2 else None
         self._span = max(1, REQUEST // self._block)
-        self._policy = ReadAhead(stat.size, self._block, from_start)
-        self._streams = _streaming.setdefault(self._cache, set())
+        shared = _shared.get(self._cache) or _shared.setdefault(self._cache, _Shared())
+        self._policy = ReadAhead(stat.size, self._block, shared.trust, from_start)
+        self._streams = shared.streams
         self._lock, self._generation = threading.Lock(), fork.generation
         self._token = object()
         self._enough = _MAX_WINDOW  # to hide the quickest request seen; more only wastes memory
         self._scan: object = None  # the token, while reads are sequential
         self._current = -1  # the block that the policy last heard of
         self._speculation: list[Fetch] = []
+        self._closed = False
 
     @property
     def caches(self) -> bool:
@@ -75,14 +85,10 @@ class CachedReader(Reader):
         if index == self._current and at + n <= self._block:
             data = self._cache.get(self._key, index, self._scan)
             if data is not None:
-                return data[at : at + n]
+                return bytes(data[at : at + n])
         if n <= self._largest:
             return b"".join(self._slices(offset, offset + n))
-        # BytesIO gives up its buffer without a copy once nothing else refers to it.
-        result = io.BytesIO(bytes(n))
-        with result.getbuffer() as buffer:
-            self._read_direct(offset, buffer)
-        return result.getvalue()
+        return filled(n, partial(self._read_direct, offset))
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         if len(buffer) > self._largest:
@@ -120,9 +126,12 @@ class CachedReader(Reader):
         if self.caches:
             room = self._cache.max_bytes // 2 // self._block
             indexes = zip(range(room), self._indexes(wanted), strict=False)
-            self._speculate(index for _, index in indexes)
+            self._speculate((index for _, index in indexes), self._load)
 
     def close(self) -> None:
+        self._closed = True
+        with self._guard():
+            self._policy.on_stop()
         self._streams.discard(id(self._token))
         for fetch in self._speculation:
             fetch.cancel()
@@ -135,11 +144,18 @@ class CachedReader(Reader):
         self._streams.discard(id(self._token))
         self._source.close()
 
-    def _load(self, offset: int, n: int) -> Iterator[bytes | memoryview]:
+    def _load(self, offset: int, n: int) -> Iterator[bytes]:
         began = time.monotonic()
         yield from self._source.pieces(offset, n, self._block)
         if n >= REQUEST // 2:
             self._enough = min(self._enough, int((time.monotonic() - began) * _FASTEST_READER))
+
+    def _load_ahead(self, streaming: bool, offset: int, n: int) -> Iterator[Data]:
+        for piece in self._load(offset, n):
+            yield memoryview(piece) if streaming else piece
+            n -= len(piece)
+            if n and self._closed:
+                return
 
     def _indexes(self, wanted: Iterable[Range], gap: int = 0) -> Iterator[int]:
         size, block = self._size, self._block
@@ -148,19 +164,19 @@ class CachedReader(Reader):
             yield from range(first, last)
 
     def _claim(
-        self, indexes: Iterable[int], scan: object = None, ahead: bool = False
+        self, indexes: Iterable[int], load: Load, scan: object = None, ahead: bool = False
     ) -> tuple[list[Block], list[Fetch]]:
         return self._cache.claim(
-            self._key, indexes, self._load, size=self._size, span=self._span, scan=scan, ahead=ahead
+            self._key, indexes, load, size=self._size, span=self._span, scan=scan, ahead=ahead
         )
 
-    def _speculate(self, indexes: Iterable[int]) -> list[Fetch]:
-        _, fetches = self._claim(indexes, ahead=True)
+    def _speculate(self, indexes: Iterable[int], load: Load) -> list[Fetch]:
+        _, fetches = self._claim(indexes, load, ahead=True)
         for fetch in fetches:
             self._pool.post(fetch.run, speculative=True)
         return fetches
 
-    def _slices(self, start: int, end: int) -> list[bytes | memoryview]:
+    def _slices(self, start: int, end: int) -> list[Data]:
         block = self._block
         first, last = start // block, (end - 1) // block
         ahead: list[Range] = []
@@ -169,7 +185,7 @@ class CachedReader(Reader):
         elif first != self._current or last != first:
             ahead = self._observe(start, end)
             self._current = last
-        datas: list[bytes | memoryview] = []
+        datas: list[Data] = []
         if first == last and not ahead and (data := self._cache.get(self._key, first, self._scan)):
             datas.append(data)
         else:
@@ -212,9 +228,9 @@ class CachedReader(Reader):
         scan: object,
         ahead: Sequence[Range] = (),
         offset: int | None = None,
-    ) -> list[bytes]:
+    ) -> list[Data]:
         """The bytes of blocks. `offset` is given for a read whose misses the policy learns from."""
-        blocks, own = self._claim(indexes, scan)
+        blocks, own = self._claim(indexes, self._load, scan)
         for fetch in own[1:]:
             self._pool.post(fetch.run)
         if own and offset is not None and len(blocks) * self._block < self._size:
@@ -224,8 +240,10 @@ class CachedReader(Reader):
             if own:  # it should not wait while the speculation is being started
                 self._pool.post(own[0].run)
             self._speculation = [fetch for fetch in self._speculation if fetch.waiting]
-            self._speculation += self._speculate(self._indexes(ahead))
-        datas: list[bytes] = []
+            self._speculation += self._speculate(
+                self._indexes(ahead), partial(self._load_ahead, scan is not None)
+            )
+        datas: list[Data] = []
         for block in blocks:
             data = block.data or self._cache.wait(block)
             if data is None:

@@ -6,11 +6,11 @@ An entry is a whole aligned request, as a scan fetches them, or else a single pi
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from functools import partial
 
 from tfio_fs.caches.disk import PIECE, DiskCache
 from tfio_fs.files.location import Location
-from tfio_fs.filesystem import FileStat, Reader
+from tfio_fs.filesystem import FileStat, Reader, filled
 from tfio_fs.logic import ranges
 from tfio_fs.logic.readahead import REQUEST
 
@@ -51,12 +51,7 @@ class _DiskReader(Reader):
         self.stat, self.ready = source.stat, source.ready
 
     def read(self, offset: int, n: int) -> bytes:
-        return bytes(next(iter(self.pieces(offset, n, n))))
-
-    def pieces(self, offset: int, n: int, size: int) -> Iterator[memoryview]:
-        buffer = memoryview(bytearray(n))
-        self.read_into(offset, buffer)
-        yield buffer
+        return filled(n, partial(self.read_into, offset))
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         for start, end in ranges.split(offset, offset + len(buffer), REQUEST):

@@ -54,14 +54,14 @@ class _Checked(Reader):
         self._reader.read_into(offset, buffer)
         self._count(fetched=len(buffer))
 
-    def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes | memoryview]:
+    def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
         got = 0
         for piece in self._reader.pieces(offset, n, size):
             got += len(piece)
             if got > n or (got < n and got % size):
                 break
             self._count(fetched=len(piece))
-            yield piece
+            yield bytes(piece)
         self._check(offset, n, got)
 
     def close(self) -> None:

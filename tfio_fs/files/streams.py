@@ -22,7 +22,7 @@ from tfio_fs.filesystem import FileStat, Reader, StreamOnlyError
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-_HEAD = (0, 256 * 1024)
+_HEAD = (0, 512 * 1024)
 _BUFFER = 8 * 1024
 _UNCACHED_BUFFER = 1 << 20
 _TEXT_CHUNK = 64 * 1024

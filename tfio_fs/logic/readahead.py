@@ -3,7 +3,7 @@
 One policy serves one handle. It is told of reads and misses, and answers with byte ranges.
 
 - A read that starts where an earlier one ended continues a *stream*. The window ahead of a stream
-  is a multiple of what it has read. Each abandoned window shrinks the multiple.
+  grows with the square of what it has read, and more slowly after windows have been abandoned.
 - Reads an equal distance apart, backwards too, are a *stride*, and are followed likewise.
 - Reads that keep moving forward and take a tenth of what they pass, as of some columns in a table,
   are a stream too.
@@ -22,6 +22,7 @@ MIB = 1 << 20
 REQUEST = 2 * MIB
 
 _MIN_RUN = 128 * 1024  # a header and its record are not yet a stream
+_RAMP = 4096  # so 128 KiB read earns a window of 4 MiB, and 512 KiB one of 64 MiB
 _MAX_STREAMS = 64
 _MAX_STRIDES_AHEAD = 48
 _MAX_SKIP = 16 * MIB
@@ -29,23 +30,36 @@ _NEAR = 2 * MIB
 _BYTES_PER_MISS = 16 * MIB  # of a small file, before it is fetched whole
 
 
+class Trust:
+    """How far streams have lately kept their promise. The handles of a store share one."""
+
+    def __init__(self) -> None:
+        self.level = 1.0
+
+    def kept(self) -> None:
+        self.level = min(1.0, self.level * 4)
+
+    def broken(self) -> None:
+        self.level = max(2.0**-12, self.level / 16)
+
+
 class _Stream:
-    __slots__ = ("frontier", "start")
+    __slots__ = ("end", "frontier", "start")
 
     def __init__(self, start: int) -> None:
-        self.start = self.frontier = start
+        self.start = self.end = self.frontier = start
 
 
 class ReadAhead:
     """Not thread-safe."""
 
-    def __init__(self, size: int, block_size: int, from_start: bool = False) -> None:
+    def __init__(self, size: int, block_size: int, trust: Trust, from_start: bool = False) -> None:
         """`from_start` takes a first read at offset 0 for a stream."""
-        self._size, self._block = size, block_size
+        self._size, self._block, self._trust = size, block_size, trust
         #: Streams by the block that their next read would start in, oldest first.
         self._streams = {0: _Stream(0)} if from_start else {}
         self._active: set[_Stream] = set()  # those with a window, seen since the last seek
-        self._ramp = 32
+        self._certain = False
         self._offset = self._stride = self._strides = self._strides_ahead = 0
         self._skim, self._skimmed, self._skips = _Stream(0), 0, 0
         self._misses: deque[int] = deque(maxlen=64)
@@ -54,7 +68,7 @@ class ReadAhead:
         self.streaming = False
 
     def expect_scan(self) -> None:
-        self._ramp = self._size
+        self._certain = True
 
     def on_read(self, offset: int, end: int, window: int) -> list[Range]:
         """The ranges to fetch, so that no more than about `window` bytes wait to be read."""
@@ -64,9 +78,8 @@ class ReadAhead:
         skimming = self._skims(offset, end, jumped=stream is None)
         if stream is None:
             stream = _Stream(offset)
-            if self._active and not skimming:
-                self._ramp = max(2, self._ramp // 4)
-                self._active.clear()
+            if not skimming:
+                self.on_stop()
             if len(self._streams) >= _MAX_STREAMS:
                 del self._streams[next(iter(self._streams))]
         self._streams[end // self._block] = stream
@@ -77,6 +90,14 @@ class ReadAhead:
             return self._ahead_of(stream, end, window)
         return self._along_stride(offset, end, stride, window)
 
+    def on_stop(self) -> None:
+        """The reader has gone elsewhere, or closed the file."""
+        if any(stream.frontier - stream.end > stream.end - stream.start for stream in self._active):
+            self._trust.broken()
+        elif self._active:
+            self._trust.kept()
+        self._active.clear()
+
     def _skims(self, offset: int, end: int, jumped: bool) -> bool:
         if offset < self._offset or offset - self._offset > _MAX_SKIP:
             self._skim, self._skimmed, self._skips = _Stream(offset), 0, 0
@@ -86,7 +107,10 @@ class ReadAhead:
 
     def _ahead_of(self, stream: _Stream, end: int, window: int) -> list[Range]:
         self._active.add(stream)
-        window = min(window // len(self._active), (end - stream.start) * self._ramp)
+        stream.end, run = end, end - stream.start
+        window //= len(self._active)
+        if not self._certain:
+            window = min(window, max(2 * run, int(run * run / _RAMP * self._trust.level)))
         # Whole requests, or half windows where those are smaller, rather than a block each time.
         step = max(1, min(REQUEST, window // 2))
         target = min(self._size, (end + window) // step * step)
