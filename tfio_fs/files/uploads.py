@@ -64,11 +64,9 @@ class _Parts(Upload):
     def __init__(self, upload: MultipartUpload, pool: Pool) -> None:
         self._upload, self._pool = upload, pool
         self.file: Any = self
-        self._index = self._filled = 0
+        self._index = self._filled = self._sent = 0
         self._limit = upload.part_size(0)
-        self._spare: list[
-            IO[bytes]
-        ] = []  # reused, since fresh memory costs a page fault each 4 KiB
+        self._spare: list[IO[bytes]] = []  # fresh memory costs a page fault each 4 KiB
         self._part = self._new_part()
         self._sending: deque[tuple[Task[None], IO[bytes], int]] = deque()
         self._aborted = False
@@ -76,8 +74,13 @@ class _Parts(Upload):
     def seekable(self) -> bool:
         return False
 
+    def flush(self) -> None:
+        """Parts are not buffered."""
+
     def seek(self, offset: int, whence: int = 0) -> int:
         if self._index:
+            if offset == self._sent + self._filled:
+                return offset
             raise io.UnsupportedOperation("parts have been sent already; to seek, use mode 'w+b'")
         self.file = tempfile.TemporaryFile()
         self._part.seek(0)
@@ -127,7 +130,7 @@ class _Parts(Upload):
 
     def _release(self) -> None:
         _charges.pop(id(self), None)
-        if self.file is not self:
+        if self.file not in (self, None):
             self.file.close()
         if not self._sending:
             self._part.close()
@@ -137,7 +140,7 @@ class _Parts(Upload):
     def _new_part(self) -> IO[bytes]:
         if self._limit > _LARGEST_IN_MEMORY:
             self._spare.clear()
-            return tempfile.TemporaryFile()
+            return tempfile.TemporaryFile(buffering=0)
         part = self._spare.pop() if self._spare else io.BytesIO()
         part.seek(0)
         return part
@@ -156,7 +159,7 @@ class _Parts(Upload):
             (self._pool.submit(partial(self._put, self._index, part)), part, charge)
         )
         _charges[id(self)] = _charges.get(id(self), 0) + charge
-        self._index, self._filled = self._index + 1, 0
+        self._index, self._sent, self._filled = self._index + 1, self._sent + self._filled, 0
 
     def _make_room(self) -> None:
         def crowded() -> bool:

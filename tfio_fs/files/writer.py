@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _ONE_CALL = 4 * MIB
 
-# A child keeps its parent's staged files alive, since finalizing one would flush its buffer.
+# A child keeps its parent's staged files alive, since finalizing one may flush or delete it.
 _inherited: list[object] = []
 
 
@@ -137,11 +137,20 @@ class Writer(RawWriter):
     def seek(self, offset: int, whence: int = 0) -> int:
         self._check_usable()
         offset += (0, self._position, self._end)[whence]
-        if offset != self._position:
-            if self._appending or self._upload is None:
-                raise io.UnsupportedOperation("cannot seek when appending, or after sync()")
-            with errors.reporting("seek", self.name):
-                self._position = self._upload.file.seek(offset)
+        if offset < 0:
+            raise self.location.error(errors.InvalidArgumentError, "seek", "negative position")
+        # A flush seeks by nothing. Any other seek that stays put is passed on, since that is how
+        # zipfile and the like ask whether they can come back later.
+        if offset == self._position and (whence == os.SEEK_CUR or self._appending):
+            return offset
+        if self._appending or self._upload is None:
+            raise io.UnsupportedOperation("cannot seek when appending, or after sync()")
+        try:
+            self._position = self._upload.file.seek(offset)
+        except io.UnsupportedOperation:
+            raise
+        except errors.FAILURES as error:
+            raise self._fail(error)  # noqa: B904
         return offset
 
     def truncate(self, size: int | None = None) -> int:
@@ -149,7 +158,7 @@ class Writer(RawWriter):
         size = self._position if size is None else size
         if size != self._end:
             position = self._position
-            self.seek(0 if position else self._end)
+            self.seek(0)
             if self._upload is None or not self.seeks_freely():
                 raise io.UnsupportedOperation("cannot truncate this file; use mode 'w+b'")
             if size > self._end:  # a BytesIO does not grow by truncation
@@ -166,6 +175,7 @@ class Writer(RawWriter):
             if self._upload is None:
                 self._upload = start_upload(self.location, "a", self._base, None)
             self._upload.file.write(data)
+            self._upload.file.flush()  # bytes left in its buffer, a forked child writes again
             n = memoryview(data).nbytes
             self._position += n
             self._end = max(self._end, self._position)

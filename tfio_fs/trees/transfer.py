@@ -187,6 +187,8 @@ def _copy_tree(
     tree = listing.group(found)
     directories = {path[:-1] for path in tree if path}
     files = [entry for entry in found if not entry.is_directory]
+    if _is_within(source, target) and _real(source)[len(_real(target)) :] in tree:
+        raise target.error(errors.InvalidArgumentError, operation, "would write into the source")
     implicit = target.store.fs.implicit_parents
     for entry in files:
         if entry.name in directories and not implicit:

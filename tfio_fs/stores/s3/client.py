@@ -8,6 +8,8 @@ import io
 import logging
 import os
 import random
+import re
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -25,7 +27,7 @@ from urllib3 import HTTPResponse
 from tfio_fs import errors
 from tfio_fs.runtime import fork
 from tfio_fs.stores.s3 import failures, lean
-from tfio_fs.stores.s3.config import Config
+from tfio_fs.stores.s3.config import Config, check_endpoint
 
 T = TypeVar("T")
 
@@ -34,7 +36,15 @@ _ATTEMPTS_IF_NEVER_REACHED = 3
 _FIRST_WAIT, _LONGEST_WAIT = 0.05, 2.0
 # Seconds of silence. Reads give up early; a write or a copy may keep a server busy for long.
 _READ_TIMEOUT, _WRITE_TIMEOUT = 10.0, 120.0
-_READS = ("GetObject", "HeadObject", "ListObjectsV2", "ListBuckets")
+_READS = ("GetObject", "HeadObject", "ListObjectsV2", "ListBuckets", "AbortMultipartUpload")
+# These send their status before the work is done, and their outcome in the body.
+_RESULT_IN_BODY = (
+    "CreateMultipartUpload",
+    "CompleteMultipartUpload",
+    "CopyObject",
+    "UploadPartCopy",
+    "DeleteObjects",
+)
 _PROBE = "tfio-fs-probe-" + os.urandom(8).hex()
 
 #: Held to make sessions and clients, which is not thread-safe and imports modules as it goes.
@@ -45,10 +55,17 @@ _jitter = random.SystemRandom()  # unaffected by the user's seed, and different 
 _loaders: list[Any] = []  # botocore's parsed models, which make a second session cheap
 
 
+def _mocked() -> bool:
+    """Whether moto is intercepting boto3. It cannot reach an older client, or a lean route."""
+    stubber = getattr(sys.modules.get("moto.core.models"), "botocore_stubber", None)
+    return getattr(stubber, "enabled", False)
+
+
 class _Session:
     """The boto3 clients and lean routes for one set of credentials. Changed under SETUP."""
 
     def __init__(self, config: Config) -> None:
+        self.mocked = _mocked()
         core = botocore.session.Session(profile=config.profile)
         if not _loaders:
             _loaders.append(core.get_component("data_loader"))
@@ -57,15 +74,23 @@ class _Session:
             core.set_credentials(*config.credentials)
         self._boto, self._config = boto3.Session(botocore_session=core), config
         self.credentials = None if config.anonymous else core.get_credentials()
+        if self.credentials:
+            keys = self.credentials.get_frozen_credentials()
+            if not f"{keys.access_key}{keys.token}".isprintable():  # http.client would quote it
+                raise errors.InvalidArgumentError("the access key or token holds a line break")
         self.attempts = int(core.get_config_variable("max_attempts") or _ATTEMPTS)
         self.clients: dict[float, Any] = {}
         self.routes: dict[str, lean.Route | None] = {}
         client = self.client(_READ_TIMEOUT)
         self.endpoint: str = client.meta.endpoint_url
-        self.checksums = client.meta.config.request_checksum_calculation == "when_supported"
+        check_endpoint(self.endpoint)
+        wanted = core.get_config_variable("request_checksum_calculation")
+        self.checksums = str(wanted).lower() != "when_required"
         self.shapes = client.meta.service_model
         self.methods = {api: name for name, api in client.meta.method_to_api_mapping.items()}
         ca_file = config.ca_file or core.get_config_variable("ca_bundle")
+        if ca_file and not os.path.isfile(ca_file):
+            raise errors.InvalidArgumentError(f"there is no certificate file {ca_file!r}")
         ca_path = ca_file or os.environ.get("REQUESTS_CA_BUNDLE") or get_cert_path(True)
         self._shared = lean.Shared(client, self.credentials, str(ca_path))
 
@@ -76,6 +101,7 @@ class _Session:
                 "read_timeout": timeout,
                 "retries": {"total_max_attempts": 1, "mode": "standard"},
                 "max_pool_connections": 128,
+                "request_checksum_calculation": "when_required",  # writing.py adds its own
                 "response_checksum_validation": "when_required",
             }
             if self._config.anonymous:
@@ -87,13 +113,19 @@ class _Session:
                 verify=self._config.ca_file,
                 config=BotoConfig(**settings),
             )
-            made.meta.events.register_last("before-send.s3.HeadObject", _answer_probe)
+            # Under the least specific name, so that anyone else's hook answers first.
+            made.meta.events.register_last("before-send", _answer_probe)
             made.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
+            made.meta.events.register("before-send.s3", _protect_dots)
+            for operation in _RESULT_IN_BODY:
+                made.meta.events.register(f"before-parse.s3.{operation}", _require_result)
             self.clients[timeout] = made
         return self.clients[timeout]
 
     def find_route(self, bucket: str, timeout: float) -> lean.Route | None:
         """Have boto3 prepare a request, without sending it, and see where it would go."""
+        if self.mocked:
+            return None
         try:
             reply = self.client(timeout).head_object(Bucket=bucket, Key=_PROBE)
         except ClientError:  # someone else answered, such as a mock: leave it all to boto3
@@ -120,6 +152,17 @@ def _add_md5(request: Any, **_: Any) -> None:
         request.headers["Content-MD5"] = base64.b64encode(digest).decode()
 
 
+def _protect_dots(request: Any, **_: Any) -> None:
+    """On the way to a proxy, urllib3 would turn a plain-HTTP `d/../x` into `x`."""
+    if request.url.startswith("http://"):
+        request.url = re.sub(r"(?<=/)\.(?=\.?(?:[/?]|$))", "%2E", request.url)
+
+
+def _require_result(response_dict: dict[str, Any], **_: Any) -> None:
+    if response_dict["status_code"] == 200 and not response_dict["body"].strip():
+        raise failures.BadReply("the reply ended before it gave the outcome")
+
+
 class Client:
     """Thread-safe. A forked child makes its own session, since sockets cannot be shared."""
 
@@ -135,9 +178,11 @@ class Client:
     @property
     def session(self) -> _Session:
         session = self._session
-        if session is None:
+        if session is None or session.mocked != _mocked():
             with SETUP:
-                session = self._session = self._session or self._new_session()
+                session = self._session
+                if session is None or session.mocked != _mocked():
+                    session = self._session = self._new_session()
         return session
 
     def _new_session(self) -> _Session:
@@ -145,6 +190,8 @@ class Client:
             return _Session(self.config)
         except (BotoCoreError, ClientError) as error:
             raise failures.explain(error) from error
+        except errors.OpError:
+            raise
         except ValueError as error:
             raise errors.InvalidArgumentError(str(error)) from error
 
@@ -158,7 +205,7 @@ class Client:
 
     def retry(self, attempt: Callable[[], T], progress: Callable[[], object] = int) -> T:
         """Call `attempt` until it succeeds. The count starts again when `progress()` changes."""
-        failed, mark = 0, progress()
+        failed, mark, renewed = 0, progress(), False
         while True:
             session = self.session
             try:
@@ -170,10 +217,10 @@ class Client:
                 _log.debug("failed: %s", error)
                 unreached = isinstance(cause, failures.UNREACHABLE) and not self._reached
             if mark != (now := progress()):
-                failed, mark = 0, now
+                failed, mark, renewed = 0, now, False
             failed += 1
-            if isinstance(error, errors.UnauthenticatedError) and failed == 1:
-                if self._renew(session):
+            if isinstance(error, errors.UnauthenticatedError) and not renewed:
+                if renewed := self._renew(session):
                     continue
                 raise error
             passing = isinstance(error, errors.UnavailableError | errors.DeadlineExceededError)
@@ -244,7 +291,13 @@ class Client:
         params.update(Bucket=bucket, Prefix=prefix)
 
         def fetch() -> dict[str, Any]:
-            page = self.send("ListObjectsV2", params)
+            try:
+                page = self.send("ListObjectsV2", params)
+            except ClientError as error:
+                # Passed on as NotFoundError, it would read as an empty directory.
+                if "ContinuationToken" in params and failures.reply_status(error) == 404:
+                    raise failures.BadReply(f"the listing broke off ({error})") from error
+                raise
             token = page.get("NextContinuationToken")
             stuck = not token or token == params.get("ContinuationToken")
             if "IsTruncated" not in page or (page["IsTruncated"] and stuck):

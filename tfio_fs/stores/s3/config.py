@@ -13,6 +13,11 @@ from tfio_fs.logic.sizes import parse_size
 MIN_PART, MAX_PART, MAX_PARTS = 5 << 20, 5 << 30, 10_000
 
 
+def check_endpoint(endpoint: str) -> None:
+    if "@" in urlsplit(endpoint).netloc:
+        raise InvalidArgumentError("an endpoint cannot hold keys; pass credentials instead")
+
+
 class Config(NamedTuple):
     endpoint: str | None = None
     region: str | None = None
@@ -43,8 +48,7 @@ class Config(NamedTuple):
         endpoint = new.endpoint
         if endpoint:
             endpoint = endpoint if "://" in endpoint else f"https://{endpoint}"
-            if "@" in urlsplit(endpoint).netloc:
-                raise InvalidArgumentError("an endpoint cannot hold keys; pass credentials instead")
+            check_endpoint(endpoint)
         return new._replace(
             endpoint=endpoint,
             part_size=part_size,

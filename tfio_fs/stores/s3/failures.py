@@ -25,7 +25,8 @@ FAILURES = (
     http.client.HTTPException,
     urllib3.exceptions.HTTPError,
 )
-UNREACHABLE = (boto.EndpointConnectionError, boto.ConnectTimeoutError, boto.ProxyConnectionError)
+_UNSENT = (boto.EndpointConnectionError, boto.ConnectTimeoutError)
+UNREACHABLE = (*_UNSENT, boto.ProxyConnectionError)  # which a proxy also gives for a lost reply
 _TIMEOUTS = (TimeoutError, boto.ReadTimeoutError, urllib3.exceptions.ReadTimeoutError)
 _PASSING = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError)
 _NO_KEYS = (boto.NoCredentialsError, boto.PartialCredentialsError, boto.CredentialRetrievalError)
@@ -66,7 +67,7 @@ def explain(error: Exception) -> errors.OpError:
     text = str(error) or type(error).__name__
     if isinstance(error, boto.ClientError):
         detail = error.response.get("Error", {})
-        status = from_reply(_status(error), detail.get("Code", ""), detail.get("Message", ""))
+        status = from_reply(reply_status(error), detail.get("Code", ""), detail.get("Message", ""))
     elif isinstance(error, _NO_KEYS):
         status = errors.UnauthenticatedError(f"{text}; for a public bucket, pass anonymous=True")
     elif isinstance(error, ssl.SSLCertVerificationError) or "CERTIFICATE_VERIFY_FAILED" in text:
@@ -81,17 +82,17 @@ def explain(error: Exception) -> errors.OpError:
     return status
 
 
-def _status(error: boto.ClientError) -> int:
+def reply_status(error: boto.ClientError) -> int:
     return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+
+
+def may_have_landed(cause: Exception) -> bool:
+    """Whether a request that failed like this could still have taken effect."""
+    if isinstance(cause, boto.ClientError):
+        return reply_status(cause) in (200, 500, 502, 504)
+    return not isinstance(cause, (*_UNSENT, *_NO_KEYS))
 
 
 def http_status(error: errors.OpError) -> int:
     """The status of the reply behind an error, or 0."""
-    return _status(error.__cause__) if isinstance(error.__cause__, boto.ClientError) else 0
-
-
-def s3_code(error: errors.OpError) -> str:
-    cause = error.__cause__
-    if isinstance(cause, boto.ClientError):
-        return cause.response.get("Error", {}).get("Code", "")
-    return ""
+    return reply_status(error.__cause__) if isinstance(error.__cause__, boto.ClientError) else 0

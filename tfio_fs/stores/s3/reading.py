@@ -34,7 +34,7 @@ class _Response:
                 fits = offset == start <= last < size and length in (None, self.end - start)
                 if not fits:
                     raise BadReply(f"asked for offset {offset}, got {reply.get('ContentRange')!r}")
-            elif length is None or "ContentRange" in reply:
+            elif length is None or "ContentRange" in reply or "ETag" not in reply:
                 raise BadReply("the reply does not say which bytes it holds")
             else:  # the server ignored Range
                 self.position, self.end, size = 0, length, length

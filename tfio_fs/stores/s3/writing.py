@@ -5,6 +5,7 @@ which commits only if that version is still current. A large copy is the same wi
 
 A reply can be lost after the request took effect. So a write that cannot simply be sent again
 carries a random token in its metadata, and on any failure looks for that token before reporting.
+If the token cannot settle it, the error says that the outcome is unknown.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import contextlib
 import hashlib
 import io
 import os
+import sys
 import threading
 import time
 import zlib
@@ -27,13 +29,14 @@ from tfio_fs.filesystem import FileStat, MultipartUpload, Progress, WriteMode
 from tfio_fs.logic import ranges
 from tfio_fs.runtime.pool import Pool
 from tfio_fs.stores.s3.config import MAX_PART, MAX_PARTS, MIN_PART
-from tfio_fs.stores.s3.failures import http_status
+from tfio_fs.stores.s3.failures import FAILURES, http_status, may_have_landed
 from tfio_fs.stores.s3.objects import Object
 from tfio_fs.stores.s3.reading import S3Reader
 
 _TOKEN = "tfio-write-id"
 _COPY_PART = 1 << 30
 _CHUNK = 512 * 1024
+_ABORT_SECONDS_ON_CTRL_C = 3.0
 _KEPT = [
     "CacheControl",
     "ContentDisposition",
@@ -95,6 +98,8 @@ class S3Upload(MultipartUpload):
         self._fixed = config.part_size
         if size is not None and size > MAX_PARTS * (self._fixed or MAX_PART):
             raise errors.ResourceExhaustedError(f"{size} bytes do not fit in {MAX_PARTS} parts")
+        if mode == "a" and base and not base.version:
+            raise errors.FailedPreconditionError("without an ETag, another appender goes unseen")
         self._total = size
         self._size = kept = base.size if base else 0
         # What is too short to be a part of its own is downloaded, and sent with the first new one.
@@ -105,10 +110,13 @@ class S3Upload(MultipartUpload):
         self._copies = list(ranges.split(0, copied, self._fixed or even))
         default = "CRC32" if self._client.session.checksums else None
         self._algorithm = config.upload_args.get("ChecksumAlgorithm", default)
+        if self._copies:  # MinIO cannot copy a part into an upload that names an algorithm
+            self._algorithm = None
         self._token = os.urandom(16).hex()
         self._lock = threading.Lock()
         self._id: str | None = None
-        self._creations, self._creating_took = 0, 0.0
+        self._creating_took = 0.0
+        self._in_doubt: set[str] = set()  # operations of which a failed attempt may have landed
         self._parts: dict[int, dict[str, Any]] = {}
         self._refusal: errors.OpError | None = None  # once set, no part starts
 
@@ -161,7 +169,15 @@ class S3Upload(MultipartUpload):
 
     def abort(self) -> None:
         self._refusal = errors.CancelledError("the upload was aborted")
-        with contextlib.suppress(errors.NotFoundError, errors.AbortedError):
+        if isinstance(sys.exception(), KeyboardInterrupt):  # do not wait out a stuck server
+            thread = threading.Thread(target=self._abort, args=(errors.OpError,), daemon=True)
+            thread.start()
+            thread.join(_ABORT_SECONDS_ON_CTRL_C)
+        else:
+            self._abort(errors.NotFoundError, errors.AbortedError)
+
+    def _abort(self, *ignored: type[errors.OpError]) -> None:
+        with contextlib.suppress(*ignored):
             if self._id is not None:
                 self._sweep()
                 self._target.call("AbortMultipartUpload", UploadId=self._id)
@@ -214,11 +230,18 @@ class S3Upload(MultipartUpload):
             given["Metadata"] = kept | {_TOKEN: self._token}
         return given
 
-    def _begin(self) -> str:
-        def create() -> str:
-            self._creations += 1
-            return str(self._target.send("CreateMultipartUpload", **params)["UploadId"])
+    def _change(self, operation: str, params: dict[str, Any]) -> dict[str, Any]:
+        def attempt() -> dict[str, Any]:
+            try:
+                return self._target.send(operation, **params)
+            except FAILURES as cause:
+                if may_have_landed(cause):
+                    self._in_doubt.add(operation)
+                raise
 
+        return self._client.retry(attempt)
+
+    def _begin(self) -> str:
         with self._lock:
             if self._id is None and not self._refusal:
                 params = self._client.accepted("CreateMultipartUpload", self._attributes(True))
@@ -226,7 +249,7 @@ class S3Upload(MultipartUpload):
                     params["ChecksumAlgorithm"] = self._algorithm
                 started = time.monotonic()
                 try:
-                    self._id = self._client.retry(create)
+                    self._id = self._change("CreateMultipartUpload", params)["UploadId"]
                 except errors.OpError as error:
                     self._refusal = error
                 self._creating_took = time.monotonic() - started
@@ -261,23 +284,35 @@ class S3Upload(MultipartUpload):
 
     def _publish(self, operation: str, params: dict[str, Any], tracked: bool) -> dict[str, Any]:
         try:
-            return self._target.call(operation, **params)
+            return self._change(operation, params)
         except errors.OpError as error:
             if not tracked:
                 raise
-            try:
-                found = self._target.call("HeadObject", full=True)
-            except errors.OpError:
-                raise error from error.__cause__
-            if {k.lower(): v for k, v in found["Metadata"].items()}.get(_TOKEN) != self._token:
-                raise
-            return found
+            found = self._look()
+            metadata = found.get("Metadata", {}) if found else {}
+            if {k.lower(): v for k, v in metadata.items()}.get(_TOKEN) == self._token:
+                return found or {}
+            refused = isinstance(error, errors.AbortedError)
+            # The next appender keeps our bytes, but not our token.
+            if operation in self._in_doubt and (found is None or (refused and self._mode == "a")):
+                reason = f"a reply was lost, and the write may have landed: {error.reason}"
+                raise errors.UnknownError(reason) from error
+            if found and refused and self._mode == "x":
+                raise errors.AlreadyExistsError("already exists") from error
+            raise
+
+    def _look(self) -> dict[str, Any] | None:
+        """What is at the target: empty if nothing is, None if that cannot be found out."""
+        try:
+            return self._target.call("HeadObject", full=True)
+        except errors.OpError as error:
+            return {} if isinstance(error, errors.NotFoundError) else None
 
     def _sweep(self) -> None:
         """Abort the twins made by creations whose replies were lost: as old as ours, and empty."""
-        if self._creations < 2:
+        if "CreateMultipartUpload" not in self._in_doubt:
             return
-        self._creations = 1
+        self._in_doubt.discard("CreateMultipartUpload")
         with contextlib.suppress(errors.OpError):
             listed = self._client.call(
                 "ListMultipartUploads", Bucket=self._target.bucket, Prefix=self._target.key
