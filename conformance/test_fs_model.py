@@ -24,6 +24,10 @@ class Machine(RuleBasedStateMachine):
         """Those of the named operations whose group is on offer."""
         return st.sampled_from([name for name in needs if needs[name] in self.site.offers])
 
+    def likely_file(self):
+        """Most random names are no file, and a call that is refused shows little."""
+        return st.sampled_from(sorted(self.model.files) * 4 + NAMES)
+
     def check(self, expected, function, *args):
         spelled = [self.site.uri(arg) if arg in NAMES else arg for arg in args]
         self.history.append(describe(function, *args))
@@ -55,8 +59,9 @@ class Machine(RuleBasedStateMachine):
         self.history.append(f"given({start!r})")
         self.model = Model(self.site.given(start), self.site.fs.implicit_parents)
 
-    @rule(data=st.data(), name=names, content=st.binary(max_size=5))
-    def write(self, data, name, content):
+    @rule(data=st.data(), content=st.sampled_from([b"", b"x", b"y", b"xyz", b"\0\xff"]))
+    def write(self, data, content):
+        name = data.draw(self.likely_file())
         mode = data.draw(self.offered(wb="write", xb="write", ab="append"))
         unchecked = self.site.fs.implicit_parents and mode == "wb"
         if not self.would_shadow(name) and not (unchecked and name in self.model.directories):
@@ -68,14 +73,15 @@ class Machine(RuleBasedStateMachine):
         operation = data.draw(self.offered(remove="write", rmtree="list", **directories))
         self.change(getattr(self.site.env, operation), name)
 
-    @rule(operation=st.sampled_from(["copy", "rename"]), source=names, to=names)
-    def transfer(self, operation, source, to):
+    @rule(data=st.data(), operation=st.sampled_from(["copy", "rename"]), to=names)
+    def transfer(self, data, operation, to):
+        source = data.draw(self.likely_file())
         if not self.would_shadow(to):
             self.change(getattr(self.site.env, operation), source, to)
 
-    @rule(name=names, offset=st.integers(0, 3), n=st.integers(1, 3))
-    def look(self, name, offset, n):
-        model = self.model
+    @rule(data=st.data(), offset=st.integers(0, 3), n=st.integers(1, 3))
+    def look(self, data, offset, n):
+        model, name = self.model, data.draw(self.likely_file())
         part = model.files.get(name, b"")[offset : offset + n]
         expected = model.find_file(name) or (part if len(part) == n else Code.OUT_OF_RANGE)
         self.check(expected, self.site.read, name, offset, n)

@@ -148,6 +148,7 @@ def test_an_empty_plugin_fails(tmp_path):
     run = Run(tmp_path, "--scheme=empty", "-k", "test_case", plugin=EMPTY + LOADED)
     assert run.status == 1
     assert set(run.count("empty")) == {"failure"}
+    assert "rule:     What is not offered is UNIMPLEMENTED" in run.output
 
 
 def test_a_hook_cannot_skip_the_scheme(tmp_path):

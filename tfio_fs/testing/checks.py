@@ -14,6 +14,8 @@ class Violation(AssertionError):
     """A call broke a rule. `history` holds the calls that led to it, where they matter."""
 
     history: Sequence[str] = ()
+    #: Set where the rule is not that of the case.
+    rule: str | None = None
 
     def __init__(self, call: str, expected: str, happened: str) -> None:
         super().__init__(f"call:     {call}\nexpected: {expected}\nhappened: {happened}")

@@ -19,7 +19,7 @@ def label(scheme: str) -> str:
 
 
 def failure(rule: str, violation: Violation) -> str:
-    lines = [f"rule:     {rule}", str(violation)]
+    lines = [f"rule:     {violation.rule or rule}", str(violation)]
     if violation.history:
         lines += ["shrunk to these calls:", *(f"    {call}" for call in violation.history)]
     if where := _raised_at(violation.__cause__):

@@ -10,7 +10,7 @@ from typing import Any, cast
 from tfio_fs.errors import Code
 from tfio_fs.filesystem import FileStat, FileSystem
 from tfio_fs.testing import layouts
-from tfio_fs.testing.checks import NotOffered, do, expect
+from tfio_fs.testing.checks import NotOffered, Violation, do, expect
 from tfio_fs.testing.layouts import KEEP, Layout
 from tfio_fs.testing.targets import Target
 
@@ -77,10 +77,13 @@ class Site:
             "append": [(self.write, old, "ab", b"x")],
             "directories": [(env.mkdir, new), (env.rmdir, self.root)],
         }
-        for name in missing:
-            for call in calls.get(name, ()):
+        try:
+            for call in (call for name in missing for call in calls.get(name, ())):
                 expect(Code.UNIMPLEMENTED, *call)
-        expect(b"asdf", env.read_bytes, old)
+            expect(b"asdf", env.read_bytes, old)
+        except Violation as violation:
+            violation.rule = "What is not offered is UNIMPLEMENTED, and files still read as before."
+            raise
         raise NotOffered(", ".join(missing))
 
     def given(self, layout: Layout | str) -> Layout:

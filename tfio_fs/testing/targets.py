@@ -24,7 +24,7 @@ class Limits(NamedTuple):
     """How hard the suite tries. Each is a flag."""
 
     page_size: int = 1000
-    examples: int = 20
+    examples: int = 30
     child_timeout: int = 60
 
 
