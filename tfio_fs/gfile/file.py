@@ -81,11 +81,15 @@ class GFile(io.IOBase):
         found = _env.locate(self.name).probe()
         if found is None or found.size <= old.size:
             return
-        new, start = open_binary(_env.locate(self.name)), max(0, position - _OVERLAP)
+        start = old.seek(max(0, position - _OVERLAP))
         try:
-            old.seek(start)
+            seen = old.read(position - start)  # first: opening evicts the old version's blocks
+        finally:
+            old.seek(position)
+        new = open_binary(_env.locate(self.name))
+        try:
             new.seek(start)
-            if old.read(position - start) != new.read(position - start):
+            if new.read(len(seen)) != seen:
                 raise self._error(errors.AbortedError, "the file was overwritten while it was open")
             self._file, new = new, old
         finally:
