@@ -117,8 +117,10 @@ class Bulk(Contents):
     def mv(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: Any = None, **kw: Any
     ) -> None:
+        if path1 == path2:
+            return
         plan = self._plan(path1, self, path2, recursive, maxdepth, moving=True)
-        if not plan and path1 != path2:
+        if not plan:
             raise errors.FailedPreconditionError(f"moving {path1!r} needs recursive=True")
         plan = [pair for pair in plan if self._real(pair[0]["name"]) != self._real(pair[1])]
         if not plan:

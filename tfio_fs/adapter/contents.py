@@ -25,7 +25,7 @@ class Contents(Queries):
         try:
             return action()
         except errors.NotFoundError:
-            if self._locate(path).store.fs.implicit_parents or self.isdir(self._parent(path)):
+            if self._locate(path).store.fs.implicit_parents:
                 raise
         self.makedirs(self._parent(path), exist_ok=True)
         return action()

@@ -5,19 +5,20 @@ from __future__ import annotations
 import hashlib
 import os
 import select
-import shutil
 import tempfile
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
 import fsspec
+import fsspec.implementations.local
 
 from tfio_fs import errors
 from tfio_fs.filesystem import Entry, FileStat, FileSystem, Reader, Upload, WriteMode
 from tfio_fs.runtime import fork
 from tfio_fs.stores.fsspec_store import web
 from tfio_fs.stores.fsspec_store.failures import as_status
+from tfio_fs.stores.local import LocalFileSystem
 
 _WEB = {"http", "https"}
 _BUCKETS = {"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oci", "oss", "cos", "tos", "lakefs"}
@@ -58,7 +59,7 @@ class FsspecFileSystem(FileSystem):
         self._fs, self._generation = fs, fork.generation
         protocols = {fs.protocol} if isinstance(fs.protocol, str) else set(fs.protocol)
         self._web, self._posix = bool(protocols & _WEB), bool(protocols & _POSIX)
-        self._local = "file" in protocols
+        self._local = isinstance(fs, fsspec.implementations.local.LocalFileSystem)
         self.buckets = bool(protocols & _BUCKETS)
         self.implicit_parents = not self._posix
         fork.repair(self)
@@ -149,6 +150,8 @@ class FsspecFileSystem(FileSystem):
         ]
 
     def write(self, path: str, data: bytes, exclusive: bool) -> None:
+        if self._local:  # fsspec's would truncate in place
+            return LocalFileSystem().write(path, data, exclusive)
         with as_status():
             if exclusive and self._posix:
                 with self.fs.open(self._name(path), "xb") as file:
@@ -160,6 +163,8 @@ class FsspecFileSystem(FileSystem):
     def open_upload(
         self, path: str, mode: WriteMode, base: FileStat | None, size: int | None
     ) -> Upload:
+        if self._local:
+            return LocalFileSystem().open_upload(path, mode, base, size)
         if mode != "w":
             raise errors.UnimplementedError
         return _Spooled(self, self._name(path))
@@ -191,9 +196,4 @@ class _Spooled(Upload):
     def commit(self, durable: bool) -> None:
         with self._staged, as_status():
             self._staged.flush()
-            if self._store._local:  # put_file would copy the staged file's private mode
-                with self._store.fs.open(self._name, "wb") as target:
-                    self._staged.seek(0)
-                    shutil.copyfileobj(self._staged, target)
-            else:
-                self._store.fs.put_file(self._staged.name, self._name)
+            self._store.fs.put_file(self._staged.name, self._name)
