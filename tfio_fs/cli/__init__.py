@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tfio_fs import __version__
-from tfio_fs.cli import commands
+from tfio_fs.cli import commands, signals
 from tfio_fs.cli.terminal import complain
 from tfio_fs.errors import redact
 from tfio_fs.logic.sizes import parse_size
@@ -81,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         logging.basicConfig(format="%(name)s: %(message)s")
         logging.getLogger("tfio_fs").setLevel(logging.DEBUG)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that uploads are aborted
+    signals.install()
     try:
         try:
             return commands.run(args)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import posixpath
 import sys
 from argparse import Namespace
@@ -47,62 +49,88 @@ def _from_stdin(target: str, overwrite: bool, progress: Progress) -> None:
             progress(file.write(chunk))
 
 
-def _destination(source: Location, is_tree: bool, several: bool, args: Namespace) -> Location:
-    """A tree copied to a plain name becomes that name, so a second run gives the same tree."""
-    target = env.locate(args.target)
-    spelled_as_directory = posixpath.basename(uris.split(args.target)[1]) in ("", ".", "..")
-    inside = several or spelled_as_directory or target.is_root
-    if inside or not (is_tree and args.command == "cp"):
-        found = target.peek(args.command)
-        if found and found.is_directory:
-            inside = True
-        elif is_tree and not several and not found:
-            inside = False
-        elif inside and (found or not target.store.fs.implicit_parents):
-            listing.check_directory(target, args.command)
+def _inside(directory: Location, source: Location) -> Location:
     spelled = source.path if source.path.startswith("/") else source.uri.rstrip("/")
     if uris.split(source.uri)[0] in ("http", "https"):  # a query is no part of the name
         spelled = spelled.partition("?")[0]
     name = posixpath.basename(spelled)
     contents_only = source.uri.endswith("/.") or not uris.is_plain(name)
-    return target.child(name) if inside and not contents_only else target
+    return directory if contents_only else directory.child(name)
+
+
+class _Job:
+    """One `cp` or `mv` to a target that is not standard output."""
+
+    def __init__(self, args: Namespace, advance: Progress, plan: Progress) -> None:
+        self._args, self._advance, self._plan = args, advance, plan
+        self._moving, self._overwrite = args.command == "mv", not args.no_clobber
+        self._target = env.locate(args.target)
+        last = posixpath.basename(uris.split(args.target)[1])
+        self._spelled_as_directory = last in ("", ".", "..") or self._target.is_root
+        self._made: set[str] = set()
+
+    @functools.cached_property
+    def _found(self) -> FileStat | None:
+        return self._target.peek(self._args.command)
+
+    def _nests(self, is_tree: bool, several: bool) -> bool:
+        """A tree copied to a plain name becomes that name, so a second run gives the same tree."""
+        must_be_directory = several or self._spelled_as_directory
+        if is_tree and not (must_be_directory or self._moving):
+            return False
+        if self._found and self._found.is_directory:
+            return True
+        if not must_be_directory or (is_tree and not several and not self._found):
+            return False
+        if self._found or not self._target.store.fs.implicit_parents:
+            listing.check_directory(self._target, self._args.command)
+        return True
+
+    def run(self, path: str) -> None:
+        if path == "-":
+            return _from_stdin(self._args.target, self._overwrite, self._advance)
+        matches = [path] if self._moving else expand(path)
+        for match in matches:
+            self._transfer(env.locate(match), len(self._args.sources) > 1 or matches != [path])
+
+    def _transfer(self, source: Location, several: bool) -> None:
+        command, target = self._args.command, self._target
+        is_link = self._moving and source.store.fs.is_link(source.path)  # it may lead nowhere
+        found = FileStat() if is_link else source.stat(command)
+        if found.is_directory and not (self._args.recursive or self._moving):
+            raise source.error(errors.IsDirectoryError, "cp", "is a directory; use -r")
+        copies_file = not (self._moving or found.is_directory)
+        if copies_file:
+            self._plan(found.size)
+            if self._overwrite and not (several or self._spelled_as_directory):
+                with contextlib.suppress(errors.IsDirectoryError):  # trying saves a look
+                    return transfer.copy(source, target, True, self._advance, found)
+        if self._nests(found.is_directory, several):
+            target = _inside(target, source)
+        if target.path in self._made and not found.is_directory:
+            reason = f"was just made, so it is not replaced with {errors.redact(source.uri)}"
+            raise target.error(errors.AlreadyExistsError, command, reason)
+        if copies_file:
+            transfer.copy(source, target, self._overwrite, self._advance, found)
+        else:
+            send = transfer.move if self._moving else transfer.copytree
+            send(source, target, self._overwrite, self._advance, self._plan)
+        self._made.add(target.path)
+
+
+def _move_to_stdout(path: str) -> None:
+    _to_stdout(path)
+    sys.stdout.flush()
+    if path != "-":
+        env.remove(path)
 
 
 def cp(args: Namespace) -> int:
-    overwrite, moving = not args.no_clobber, args.command == "mv"
-    if "-" in args.sources and len(args.sources) > 1 and args.target != "-":
+    if args.target == "-":
+        if args.command == "mv":
+            return each(args.sources, _move_to_stdout)
+        return cat(Namespace(paths=args.sources, offset=0, length=None))
+    if "-" in args.sources and len(args.sources) > 1:
         raise errors.InvalidArgumentError("standard input has no name, so it must be copied alone")
-    made: set[str] = set()
-
-    def one(path: str) -> None:
-        if path == "-" and args.target != "-":
-            return _from_stdin(args.target, overwrite, advance)
-        matches = [path] if moving else expand(path)
-        several = len(args.sources) > 1 or matches != [path]
-        for match in matches:
-            if args.target == "-":
-                _to_stdout(match)
-                if moving and match != "-":
-                    sys.stdout.flush()
-                    env.remove(match)
-                continue
-            source = env.locate(match)
-            is_link = moving and source.store.fs.is_link(source.path)  # it may lead nowhere
-            found = FileStat() if is_link else source.stat(args.command)
-            if found.is_directory and not (args.recursive or moving):
-                raise source.error(errors.IsDirectoryError, "cp", "is a directory; use -r")
-            target = _destination(source, found.is_directory, several, args)
-            if target.path in made and not found.is_directory:
-                reason = f"will not replace it with {errors.redact(match)}, since it was just made"
-                raise target.error(errors.AlreadyExistsError, args.command, reason)
-            if moving:
-                transfer.move(source, target, overwrite, advance, plan)
-            elif found.is_directory:
-                transfer.copytree(source, target, overwrite, advance, plan)
-            else:
-                plan(found.size)
-                transfer.copy(source, target, overwrite, advance, found)
-            made.add(target.path)
-
-    with progress_bar(args.quiet or args.target == "-") as (advance, plan):
-        return each(args.sources, one)
+    with progress_bar(args.quiet) as (advance, plan):
+        return each(args.sources, _Job(args, advance, plan).run)
