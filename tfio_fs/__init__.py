@@ -35,7 +35,7 @@ from tfio_fs.stores.local import LocalFileSystem
 from tfio_fs.stores.memory import MemoryFileSystem
 
 if TYPE_CHECKING:
-    from tfio_fs import gfile
+    import tfio_fs.gfile as gfile
     from tfio_fs.adapter import as_fsspec, register_with_fsspec
     from tfio_fs.stores.fsspec_store import FsspecFileSystem
     from tfio_fs.stores.s3 import S3FileSystem

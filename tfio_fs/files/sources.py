@@ -61,7 +61,7 @@ class _Checked(Reader):
             if got > n or (got < n and got % size):
                 break
             self._count(fetched=len(piece))
-            yield bytes(piece)
+            yield piece
         self._check(offset, n, got)
 
     def close(self) -> None:

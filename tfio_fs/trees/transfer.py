@@ -114,6 +114,9 @@ def rename(source: Location, target: Location, overwrite: bool, progress: Progre
     stat, old = source.stat_file("rename"), target.check_target("rename", overwrite)
     if _renamed(source, target, "rename") or _is_same(source, target):
         return
+    if old == stat and stat.version and source.path == target.path:
+        reason = "the target looks like the same file under another scheme, so it was not deleted"
+        raise source.error(errors.FailedPreconditionError, "rename", reason)
     copied = _copy(source, target, stat, overwrite, progress)
     _check_unchanged(source, copied, source.probe("rename"))
     try:

@@ -95,7 +95,7 @@ class Body:
     ) -> None:
         self._route, self._reply = route, reply
         self._connection: http.client.HTTPConnection | None = connection
-        self.readinto = reply.readinto
+        self.read, self.readinto = reply.read, reply.readinto
 
     def close(self) -> None:
         connection, self._connection = self._connection, None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tfio_fs.errors import AbortedError, NotFoundError, OpError, UnimplementedError
@@ -16,6 +17,8 @@ _PIECE = 512 * 1024
 _MAX_SKIP = 64 << 20
 _CHANGED = "the object was overwritten or deleted while it was open"
 _content_range = re.compile(r"bytes (\d+)-(\d+)/(\d+)").fullmatch
+#: Reads up to so many bytes from a body, and returns how many it got.
+_Take = Callable[[Any, int], int]
 
 
 class _Response:
@@ -47,10 +50,10 @@ class _Response:
         if offset - self.position > _MAX_SKIP:
             raise UnimplementedError("the server ignores Range, and the object is too large")
         while self.position < offset:
-            self.read_some(memoryview(bytearray(min(_PIECE, offset - self.position))))
+            self.consume(min(_PIECE, offset - self.position), lambda body, n: len(body.read(n)))
 
-    def read_some(self, view: memoryview) -> int:
-        n: int = self._body.readinto(view[: self.end - self.position])
+    def consume(self, most: int, take: _Take) -> int:
+        n = take(self._body, min(most, self.end - self.position))
         if not n:
             raise BadReply(f"the reply ended {self.end - self.position} bytes early")
         self.position += n
@@ -62,7 +65,7 @@ class _Response:
 
 class S3Reader(Reader):
     def __init__(self, target: Object, first: tuple[int, int], known: FileStat | None) -> None:
-        self._target = target
+        self.target = target
         self._opening: list[_Response] = []  # a list, so that exactly one thread pops it
         offset, n = first
         if not n:
@@ -86,7 +89,7 @@ class S3Reader(Reader):
             else:
                 response.close()
 
-    def _request(self, offset: int, n: int) -> _Response:
+    def request(self, offset: int, n: int) -> _Response:
         if offset == self.ready[0]:
             try:
                 response = self._opening.pop()
@@ -96,7 +99,7 @@ class S3Reader(Reader):
                 if response.generation == fork.generation:
                     return response
         version = self.stat.version
-        response = _Response(self._target, offset, n, {"IfMatch": version} if version else {})
+        response = _Response(self.target, offset, n, {"IfMatch": version} if version else {})
         try:
             found = response.stat
             if (found.version, found.size) != (version, self.stat.size) or (
@@ -109,52 +112,66 @@ class S3Reader(Reader):
             raise
         return response
 
-    def _fill(self, offset: int, n: int, views: Iterable[memoryview]) -> Iterator[memoryview]:
-        """Fill each view in turn from one request, which is resumed wherever it breaks."""
-        end = offset + n
-        response: _Response | None = None
-        rest = memoryview(b"")
-
-        def attempt() -> None:
-            nonlocal offset, response, rest
-            while rest:
-                response = response or self._request(offset, end - offset)
-                got = 0
-                try:
-                    got = response.read_some(rest)
-                finally:
-                    if not got or response.position == response.end:
-                        response.close()
-                        response = None
-                offset, rest = offset + got, rest[got:]
-
-        try:
-            for view in views:
-                rest = view
-                self._target.client.retry(attempt, progress=lambda: offset)
-                yield view
-        except OpError as error:
-            if isinstance(error, NotFoundError) or http_status(error) in (412, 416):
-                raise AbortedError(_CHANGED) from error
-            raise
-        finally:
-            if response:
-                response.close()
-
     def read(self, offset: int, n: int) -> bytes:
-        buffer = bytearray(n)
-        self.read_into(offset, memoryview(buffer))
-        return bytes(buffer)
+        with contextlib.closing(_Cursor(self, offset, n)) as cursor:
+            return cursor.read(n)
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
-        for _ in self._fill(offset, len(buffer), [buffer]):
-            pass
+        with contextlib.closing(_Cursor(self, offset, len(buffer))) as cursor:
+            cursor.advance(len(buffer), lambda body, n: body.readinto(buffer[cursor.done :][:n]))
 
-    def pieces(self, offset: int, n: int, size: int) -> Iterator[memoryview]:
+    def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
         step = max(size, _PIECE - _PIECE % size)
-        buffer = memoryview(bytearray(min(n, step)))
-        return self._fill(offset, n, (buffer[: n - done] for done in range(0, n, step)))
+        with contextlib.closing(_Cursor(self, offset, n)) as cursor:
+            for done in range(0, n, step):
+                yield cursor.read(min(step, n - done))
 
     def close(self) -> None:
         while self._opening:
             self._opening.pop().close()
+
+
+class _Cursor:
+    """One range, from one request that is resumed wherever it breaks. Not thread-safe."""
+
+    def __init__(self, reader: S3Reader, offset: int, n: int) -> None:
+        self._reader, self._offset, self._n = reader, offset, n
+        self._response: _Response | None = None
+        self.done = 0
+
+    def read(self, n: int) -> bytes:
+        chunks = []
+
+        def take(body: Any, most: int) -> int:
+            chunks.append(body.read(most))
+            return len(chunks[-1])
+
+        self.advance(n, take)
+        return b"".join(chunks)
+
+    def advance(self, n: int, take: _Take) -> None:
+        goal = self.done + n
+
+        def attempt() -> None:
+            while self.done < goal:
+                response = self._response = self._response or self._reader.request(
+                    self._offset + self.done, self._n - self.done
+                )
+                got = 0
+                try:
+                    self.done += (got := response.consume(goal - self.done, take))
+                finally:
+                    if not got or response.position == response.end:
+                        self.close()
+
+        try:
+            self._reader.target.client.retry(attempt, progress=lambda: self.done)
+        except OpError as error:
+            if isinstance(error, NotFoundError) or http_status(error) in (412, 416):
+                raise AbortedError(_CHANGED) from error
+            raise
+
+    def close(self) -> None:
+        response, self._response = self._response, None
+        if response:
+            response.close()
