@@ -316,8 +316,7 @@ def test_ctrl_c_leaves_no_partial_upload(s3, source, number):
     words = ["cp", "-r", source, f"{s3.uri}/{source}"]
     interrupt(words, lambda: all(rule.fired for rule in stalls), number)
     assert s3.keys() == []
-    if source == "d/1":
-        assert s3.uploads("d/1") == []
+    assert s3.uploads("d/1") == s3.uploads("d/2") == []
 
 
 def test_ctrl_c_is_heard_by_any_thread(s3):

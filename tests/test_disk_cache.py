@@ -174,7 +174,7 @@ def test_the_least_recently_used_goes_first_whoever_used_it(tmp_path):
     assert fs.reads == 42
 
 
-BUDGET = 32 * MIB
+BUDGET = 48 * MIB
 
 
 def churn(folder, data, seed):

@@ -31,6 +31,7 @@ from tfio_fs.errors import (
 )
 from tfio_fs.files.random_access import RandomAccessFile
 from tfio_fs.filesystem import Entry, FileStat, FileSystem, MultipartUpload, Reader, Upload
+from tfio_fs.runtime.fork import lock as fork_safe_lock
 from tfio_fs.stores.local import LocalFileSystem
 from tfio_fs.stores.memory import MemoryFileSystem
 
@@ -129,6 +130,7 @@ __all__ = [
     "errors",
     "exists",
     "flush_caches",
+    "fork_safe_lock",
     "get_filesystem",
     "getsize",
     "gfile",

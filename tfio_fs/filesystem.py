@@ -192,6 +192,10 @@ class FileSystem(ABC):
     def check_name(self, path: str) -> None:  # noqa: B027
         """Raise InvalidArgumentError if no file can have this path. A tree copy asks first."""
 
+    def may_be_directory(self, path: str) -> bool:
+        """False spares a copy's target its `stat`. Worth writing only if it is much cheaper."""
+        return True
+
     def is_link(self, path: str) -> bool:
         """Whether `path` is a symbolic link, which `stat` follows and `remove` does not."""
         return False

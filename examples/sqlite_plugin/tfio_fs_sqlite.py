@@ -2,17 +2,15 @@
 
 import os
 import sqlite3
-import threading
 from contextlib import closing
 
-from tfio_fs import Entry, FileStat, FileSystem
+from tfio_fs import Entry, FileStat, FileSystem, fork_safe_lock
 
 # A directory is a row whose data is NULL.
 SCHEMA = "CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, data BLOB, version TEXT)"
 
 # A child that is forked while a thread is inside SQLite inherits its locks, so a fork waits.
-lock = threading.Lock()
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+lock = fork_safe_lock()
 
 
 class SqliteReader(FileSystem):

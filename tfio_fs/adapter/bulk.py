@@ -14,6 +14,7 @@ from tfio_fs import errors
 from tfio_fs.adapter.contents import Contents
 from tfio_fs.adapter.queries import Info, is_tree
 from tfio_fs.logic import uri as uris
+from tfio_fs.trees import transfer
 
 #: Each source, with the name of its target.
 Plan = list[tuple[Info, str]]
@@ -103,7 +104,8 @@ class Bulk(Contents):
                 to.makedirs(target, exist_ok=True)
                 callback.relative_update()
         store = (to if self._is_local else self)._locate("/").store
-        for _ in store.map(one, [pair for pair in plan if pair[0]["type"] == "file"]):
+        files = [pair for pair in plan if pair[0]["type"] == "file"]
+        for _ in transfer.in_parallel(store, one, files, lambda pair: pair[0]["size"]):
             callback.relative_update()
 
     def copy(

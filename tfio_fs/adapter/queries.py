@@ -115,13 +115,46 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
 
     def walk(
         self, path: Any, maxdepth: Any = None, topdown: bool = True, on_error: Any = None, **kw: Any
-    ) -> Any:
+    ) -> Iterator[tuple[str, Any, Any]]:
         def report(error: OSError) -> None:
-            if not isinstance(error, ABSENT):
+            if callable(on_error):
+                on_error(error)
+            elif on_error == "raise" or not (on_error or isinstance(error, ABSENT)):
                 raise error
 
-        # The base class passes `on_error` only to the top; its recursion comes through here.
-        return super().walk(path, maxdepth, topdown, on_error or report, **kw)
+        if maxdepth is not None and maxdepth < 1:
+            raise ValueError("maxdepth must be at least 1")
+        name, rows = self._strip_protocol(path), []
+        for level in listing.descend(self._locate(path), onerror=report):
+            parent = self._below(name, level.relative)
+            groups = [
+                [e for e in level.entries if e.name and e.is_directory == kind]
+                for kind in (True, False)
+            ]
+            dirs, files = (
+                dict(
+                    zip(
+                        (e.name for e in group),
+                        self._infos(parent, level.location, group),
+                        strict=True,
+                    )
+                )
+                if kw.get("detail")
+                else [e.name for e in group]
+                for group in groups
+            )
+            if topdown:
+                yield parent, dirs, files
+            else:
+                rows.append((parent, dirs, files))
+            deepest = level.relative.count("/") + 1 == maxdepth
+            level.dirs[:] = [] if deepest else [*dirs, *[""] * ("" in level.dirs)]
+        yield from reversed(rows)
+
+    @staticmethod
+    def _below(name: str, relative: str) -> str:
+        joined = f"{name.rstrip('/')}/{relative}"[:-1] if relative else name
+        return joined if name else joined.removeprefix("/")
 
     def find(
         self,
@@ -137,8 +170,7 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         found: dict[str, Info] = {}
         try:
             for relative, location, entries in _levels(top, maxdepth, **kw):
-                parent = f"{name.rstrip('/')}/{relative}"[:-1] if relative else name
-                parent = parent if name else parent.removeprefix("/")
+                parent = self._below(name, relative)
                 wanted = [e for e in entries if e.name and (withdirs or not e.is_directory)]
                 found |= {info["name"]: info for info in self._infos(parent, location, wanted)}
             if withdirs and name:
@@ -150,6 +182,9 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
 
     def glob(self, path: Any, maxdepth: Any = None, **kw: Any) -> Any:
         path = stringify_path(path)
+        if maxdepth is None and not kw and not re.search(r"\*\*|[\\[]", path):  # both mean the same
+            matches = self.env.glob(self._uri(path) + "/" * path.endswith("/"))
+            return [match.partition("://")[2].rstrip("/") or self.root_marker for match in matches]
         stem = re.split(r"[*?[]", path)[0].rpartition("/")[2]
         return super().glob(path, maxdepth, stem=stem, **kw)  # which hands it to `find`
 

@@ -17,6 +17,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeAlias
 
 from tfio_fs.runtime import fork
+from tfio_fs.runtime.pool import NAP
 
 Data: TypeAlias = bytes | memoryview
 #: Given (offset, n), yields those bytes in pieces that are whole blocks, but for the file's last.
@@ -203,7 +204,7 @@ class BlockStore:
             fetch.run()
             with self._lock:
                 while block.fetch is not None:
-                    self._settled.wait()
+                    self._settled.wait(NAP)
         return block.data
 
     def drop_passed(self, key: Hashable, indexes: Iterable[int]) -> None:

@@ -28,7 +28,7 @@ from stat import S_ISDIR
 PIECE = 64 * 1024
 
 _PAGE = 4096
-_LOW_WATER = 0.92
+_LOW_WATER = 0.95
 _is_shard = re.compile(r"[0-9a-f]{2}").fullmatch
 _is_entry = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{16})?").fullmatch
 

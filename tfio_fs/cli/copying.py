@@ -90,13 +90,25 @@ class _Job:
         if path == "-":
             return _from_stdin(self._args.target, self._overwrite, self._advance)
         matches = [path] if self._moving else expand(path)
-        for match in matches:
-            self._transfer(env.locate(match), len(self._args.sources) > 1 or matches != [path])
+        several = len(self._args.sources) > 1 or matches != [path]
+        sources = [env.locate(match) for match in matches]
+        store = sources[0].store if sources[0].store.fs.remote else self._target.store
+        copies: list[tuple[Location, Location, FileStat]] = []
+        for source, found in zip(sources, store.map(self._stat, sources), strict=True):
+            if target := self._transfer(source, found, several):
+                copies.append((source, target, found))
+        list(transfer.in_parallel(store, self._copy, copies, lambda job: job[2].size))
 
-    def _transfer(self, source: Location, several: bool) -> None:
-        command, target = self._args.command, self._target
+    def _stat(self, source: Location) -> FileStat:
         is_link = self._moving and source.store.fs.is_link(source.path)  # it may lead nowhere
-        found = FileStat() if is_link else source.stat(command)
+        return FileStat() if is_link else source.stat(self._args.command)
+
+    def _copy(self, job: tuple[Location, Location, FileStat]) -> None:
+        transfer.copy(job[0], job[1], self._overwrite, self._advance, job[2])
+
+    def _transfer(self, source: Location, found: FileStat, several: bool) -> Location | None:
+        """Do it, or return the target of a file copy that can wait to run beside others."""
+        command, target = self._args.command, self._target
         if found.is_directory and not (self._args.recursive or self._moving):
             raise source.error(errors.IsDirectoryError, "cp", "is a directory; use -r")
         copies_file = not (self._moving or found.is_directory)
@@ -104,18 +116,18 @@ class _Job:
             self._plan(found.size)
             if self._overwrite and not (several or self._spelled_as_directory):
                 with contextlib.suppress(errors.IsDirectoryError):  # trying saves a look
-                    return transfer.copy(source, target, True, self._advance, found)
+                    self._copy((source, target, found))
+                    return None
         if self._nests(found.is_directory, several):
             target = _inside(target, source)
         if target.path in self._made and not found.is_directory:
             reason = f"was just made, so it is not replaced with {errors.redact(source.uri)}"
             raise target.error(errors.AlreadyExistsError, command, reason)
-        if copies_file:
-            transfer.copy(source, target, self._overwrite, self._advance, found)
-        else:
+        if not copies_file:
             send = transfer.move if self._moving else transfer.copytree
             send(source, target, self._overwrite, self._advance, self._plan)
         self._made.add(target.path)
+        return target if copies_file else None
 
 
 def _move_to_stdout(path: str) -> None:

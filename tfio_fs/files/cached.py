@@ -24,7 +24,7 @@ from tfio_fs.runtime import fork
 if TYPE_CHECKING:
     from tfio_fs.files.location import Store
 
-_MIN_WINDOW, _MAX_WINDOW = 8 * MIB, 96 * MIB
+_MIN_WINDOW, _MAX_WINDOW = 8 * MIB, 64 * MIB
 _FASTEST_READER = 2e9  # bytes a second
 _MAX_CACHED_READ = 16 * MIB
 _DIRECT_REQUEST = 2 * REQUEST
@@ -52,7 +52,7 @@ class CachedReader(Reader):
         self._size, self._block = stat.size, max(1, store.blocks.block_size)
         budget = self._cache.max_bytes if key is not None else 0
         self._largest = min(_MAX_CACHED_READ, max(budget // 4, min(budget, self._block)))
-        self._room = budget * 3 // 8
+        self._room = budget * 3 // 8  # for the read-ahead of all handles together
         self._behind = min(_BEHIND, budget // 8) if stat.size > budget // 2 else None
         self._span = max(1, REQUEST // self._block)
         shared = _shared.get(self._cache) or _shared.setdefault(self._cache, _Shared())
@@ -203,7 +203,7 @@ class CachedReader(Reader):
 
     def _window(self) -> int:
         others = len(self._streams) - (id(self._token) in self._streams)
-        return min(_MAX_WINDOW, self._room // (1 + others))
+        return self._room // (1 + others)
 
     def _observe(self, start: int, end: int) -> list[Range]:
         with self._guard():

@@ -48,7 +48,7 @@ class _Traced:
             return found
 
         def call(path: str, *args: Any) -> Any:
-            self._log.debug("%s.%s %r", type(self._fs).__name__, name, path)
+            self._log.debug("%s.%s %r", type(self._fs).__name__, name, errors.redact(path))
             return found(path, *args)
 
         return call
@@ -80,6 +80,11 @@ class Store:
                         return location
                 except errors.InvalidArgumentError:  # this server cannot hold such a name
                     pass
+                except errors.PermissionDeniedError:
+                    # Without the right to list, that is how S3 says "missing". Only `..` could
+                    # make the clean name a file with other rights.
+                    if ".." in literal.split("/"):
+                        raise
         return Location(self, path, uri)
 
     def map(

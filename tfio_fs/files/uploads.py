@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import io
 import os
@@ -15,20 +16,28 @@ from typing import IO, TYPE_CHECKING, Any
 from tfio_fs import errors
 from tfio_fs.files.location import Location
 from tfio_fs.files.whole import read_bytes
-from tfio_fs.filesystem import FileStat, MultipartUpload, Upload, WriteMode
+from tfio_fs.filesystem import FileStat, MultipartUpload, Progress, Upload, WriteMode
 from tfio_fs.logic.readahead import MIB
 from tfio_fs.runtime.pool import Pool, Task
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-_IN_FLIGHT = 120 * MIB  # in the memory of all writers together, beyond two parts each
+_IN_FLIGHT = 100 * MIB  # in the memory of all writers together, beyond two parts each
 _LARGEST_IN_MEMORY = 32 * MIB
 _SPOOLED_IN_FLIGHT = 4
 _DRAIN_SECONDS = 1.0
 
-_charges: dict[int, int] = {}  # the bytes that each writer has in flight
+_charges: dict[Parts, int] = {}  # the bytes in flight, of each upload that has sent a part
 os.register_at_fork(after_in_child=_charges.clear)
+
+
+@atexit.register
+def _abort_unfinished() -> None:
+    """Those of pool threads, as after Ctrl-C in a tree copy: exit will not wait for them."""
+    for parts in list(_charges):
+        with contextlib.suppress(OSError):
+            parts.call_off()
 
 
 def start_upload(
@@ -38,7 +47,7 @@ def start_upload(
     if "open_upload" in store.offers:
         with contextlib.suppress(errors.UnimplementedError):
             upload = store.fs.open_upload(location.path, mode, base, size)
-            return _Parts(upload, store.pool) if isinstance(upload, MultipartUpload) else upload
+            return Parts(upload, store.pool) if isinstance(upload, MultipartUpload) else upload
     return _InMemory(location, mode)
 
 
@@ -58,7 +67,7 @@ class _InMemory(Upload):
             location.store.fs.write(location.path, read_bytes(location) + data, False)
 
 
-class _Parts(Upload):
+class Parts(Upload):
     """Is its own `file`. A seek before the first part has left moves everything to a spool."""
 
     def __init__(self, upload: MultipartUpload, pool: Pool) -> None:
@@ -70,6 +79,8 @@ class _Parts(Upload):
         self._part = self._new_part()
         self._sending: deque[tuple[Task[None], IO[bytes], int]] = deque()
         self._aborted = False
+        #: Told of each part's size once the store has it.
+        self.on_sent: Progress = int
 
     def seekable(self) -> bool:
         return False
@@ -109,6 +120,7 @@ class _Parts(Upload):
         if not self._index:
             self._part.truncate(self._filled)
             stat = self._upload.commit(self._part)
+            self.on_sent(self._filled)
         else:
             self._send()
             while self._sending:
@@ -128,8 +140,12 @@ class _Parts(Upload):
         self._release()
         self._upload.abort()
 
+    def call_off(self) -> None:
+        """Abort from another thread than the writer's."""
+        self._upload.abort()
+
     def _release(self) -> None:
-        _charges.pop(id(self), None)
+        _charges.pop(self, None)
         if self.file not in (self, None):
             self.file.close()
         if not self._sending:
@@ -148,6 +164,7 @@ class _Parts(Upload):
     def _put(self, index: int, part: IO[bytes]) -> None:
         try:
             self._upload.put_part(index, part)
+            self.on_sent(part.seek(0, os.SEEK_END))
         finally:
             if self._aborted and self.file is None:
                 self._upload.abort()
@@ -158,7 +175,7 @@ class _Parts(Upload):
         self._sending.append(
             (self._pool.submit(partial(self._put, self._index, part)), part, charge)
         )
-        _charges[id(self)] = _charges.get(id(self), 0) + charge
+        _charges[self] = _charges.get(self, 0) + charge
         self._index, self._sent, self._filled = self._index + 1, self._sent + self._filled, 0
 
     def _make_room(self) -> None:
@@ -174,7 +191,7 @@ class _Parts(Upload):
         task, part, charge = self._sending[0]
         task.result()
         self._sending.popleft()
-        _charges[id(self)] -= charge
+        _charges[self] -= charge
         if charge:
             self._spare.append(part)
         else:

@@ -6,13 +6,14 @@ import contextlib
 import io
 import os
 import tempfile
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tfio_fs import errors
 from tfio_fs.files import streams
 from tfio_fs.files.location import Location
-from tfio_fs.files.uploads import start_upload
-from tfio_fs.filesystem import FileStat, Upload, WriteMode
+from tfio_fs.files.uploads import Parts, start_upload
+from tfio_fs.filesystem import FileStat, Progress, Upload, WriteMode
 from tfio_fs.logic.readahead import MIB
 from tfio_fs.runtime import fork
 
@@ -39,8 +40,7 @@ def write_bytes(location: Location, data: ReadableBuffer, mode: WriteMode) -> No
     view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
     if len(view) > _ONE_CALL and "open_upload" in location.store.offers:
         with Writer(location, mode, len(view)) as writer:
-            writer.write(view)
-            writer.publish()
+            writer.send_all([view], int)
         return
     if not location.store.fs.implicit_parents or "write" not in location.store.offers:
         _check(location, mode)
@@ -124,6 +124,14 @@ class Writer(RawWriter):
         if not self._base:
             with errors.reporting("write", self.name):
                 self._upload = start_upload(location, mode, None, size)
+
+    def send_all(self, chunks: Iterable[ReadableBuffer], progress: Progress) -> None:
+        """Write and publish. `progress` hears of bytes once the store has them."""
+        if isinstance(self._upload, Parts):
+            self._upload.on_sent, progress = progress, int
+        for chunk in chunks:
+            progress(self.write(chunk))
+        self.publish()
 
     def tell(self) -> int:
         return self._position

@@ -7,6 +7,7 @@ task that is running, nested use cannot deadlock, and awaited work never queues 
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -18,6 +19,8 @@ from tfio_fs.runtime import fork
 T = TypeVar("T")
 U = TypeVar("U")
 
+#: The longest sleep of a waiter. The kernel may give Ctrl-C to another thread, which wakes nobody.
+NAP = 0.25
 _IDLE_SECONDS = 10.0
 
 
@@ -53,14 +56,16 @@ class Task(Generic[T]):
         """Make sure that the call does not start. Do not ask for its result afterwards."""
         self._call = None
 
-    def wait(self, timeout: float = -1) -> None:
+    def wait(self, timeout: float = math.inf) -> None:
         if self.done:
             return
         if self._generation != fork.generation:  # the thread that had it is gone
             self._arm()
         self.run()
-        if self._running.acquire(timeout=timeout):
-            self._running.release()
+        while timeout > 0 and not self.done:
+            if self._running.acquire(timeout=min(timeout, NAP)):
+                self._running.release()
+            timeout -= NAP
 
     def result(self) -> T:
         self.wait()

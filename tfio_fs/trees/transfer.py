@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
 
 from tfio_fs import errors
 from tfio_fs.files.cached import CachedReader
-from tfio_fs.files.location import Location
+from tfio_fs.files.location import Location, Store
 from tfio_fs.files.sources import open_source
 from tfio_fs.files.whole import WHOLE
 from tfio_fs.files.writer import Writer, write_bytes
-from tfio_fs.filesystem import Entry, FileStat, Progress, StreamOnlyError
+from tfio_fs.filesystem import Entry, FileStat, Progress, Reader, StreamOnlyError, WriteMode
 from tfio_fs.logic import ranges
 from tfio_fs.logic import uri as uris
 from tfio_fs.logic.readahead import MIB
 from tfio_fs.trees import changes, listing
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _LARGE_AT_ONCE = 6  # each is parallel in itself, and holds buffers
 _SMALL = 2 * MIB
@@ -34,31 +39,33 @@ def _is_same(one: Location, other: Location) -> bool:
     return one.shares_store(other) and _real(one) == _real(other)
 
 
+def _chunks(reader: Reader) -> Iterator[memoryview]:
+    step = MIB
+    if isinstance(reader, CachedReader):
+        reader.expect_scan()
+        step = MIB if reader.caches else 64 * MIB  # with no read-ahead, only size gives parallelism
+    buffer = memoryview(bytearray(min(reader.stat.size, step)))
+    for start, end in ranges.split(0, reader.stat.size, step):
+        reader.read_into(start, buffer[: end - start])
+        yield buffer[: end - start]
+
+
 def _stream(source: Location, target: Location, exclusive: bool, progress: Progress) -> FileStat:
-    mode: Any = "x" if exclusive else "w"
+    mode: WriteMode = "x" if exclusive else "w"
     try:
         reader = open_source(source, "copy", WHOLE, from_start=True)
     except StreamOnlyError as pipe:
         with pipe.stream, Writer(target, mode) as writer, errors.reporting("copy", source.uri):
-            while chunk := pipe.stream.read(MIB):
-                progress(writer.write(chunk))
-            writer.publish()
+            writer.send_all(iter(partial(pipe.stream.read, MIB), b""), progress)
         return FileStat()
     size = reader.stat.size
     with contextlib.closing(reader), errors.reporting("copy", source.uri):
         if size <= _SMALL:
             write_bytes(target, reader.read(0, size) if size else b"", mode)
             progress(size)
-            return reader.stat
-        if isinstance(reader, CachedReader):
-            reader.expect_scan()
-        step = MIB if getattr(reader, "caches", True) else 64 * MIB
-        buffer = memoryview(bytearray(min(size, step)))
-        with Writer(target, mode, size) as writer:
-            for start, end in ranges.split(0, size, step):
-                reader.read_into(start, buffer[: end - start])
-                progress(writer.write(buffer[: end - start]))
-            writer.publish()
+        else:
+            with Writer(target, mode, size) as writer:
+                writer.send_all(_chunks(reader), progress)
     return reader.stat
 
 
@@ -83,10 +90,28 @@ def copy(
 ) -> None:
     """`stat` is the source's, if the caller has just seen that it is a file."""
     target.require("write", "copy")
-    stat = stat or source.stat_file("copy")
-    target.check_target("copy", overwrite)
-    if not _is_same(source, target):
-        _copy(source, target, stat, overwrite, progress)
+    if source.shares_store(target):
+        checks = (lambda: stat or source.stat_file("copy"), lambda: _check(target, overwrite))
+        stat, _ = target.store.map(operator.call, checks)
+        if stat and not _is_same(source, target):
+            _copy(source, target, stat, overwrite, progress)
+        return
+    try:
+        _check(target, overwrite)
+    except errors.OpError:
+        source.stat_file("copy")  # its fault comes first; otherwise, opening it will find that
+        raise
+    _stream(source, target, not overwrite, progress)
+
+
+def _check(target: Location, overwrite: bool) -> FileStat | None:
+    """`check_target`, skipped where one cheap look shows that it would pass."""
+    fs = target.store.fs
+    if overwrite and fs.implicit_parents:
+        with contextlib.suppress(*errors.FAILURES):
+            if not fs.may_be_directory(target.path):
+                return None
+    return target.check_target("copy", overwrite)
 
 
 def _renamed(source: Location, target: Location, operation: str) -> bool:
@@ -111,7 +136,9 @@ def rename(source: Location, target: Location, overwrite: bool, progress: Progre
         if _renamed(source, target, "rename"):
             return
     target.require("write", "rename")
-    stat, old = source.stat_file("rename"), target.check_target("rename", overwrite)
+    checks = (lambda: source.stat_file("rename"), lambda: target.check_target("rename", overwrite))
+    stat, old = target.store.map(operator.call, checks)
+    assert stat is not None
     if _renamed(source, target, "rename") or _is_same(source, target):
         return
     if old == stat and stat.version and source.path == target.path:
@@ -127,6 +154,14 @@ def rename(source: Location, target: Location, overwrite: bool, progress: Progre
             with contextlib.suppress(OSError):
                 target.store.fs.remove(target.path)
         raise
+
+
+def in_parallel(
+    store: Store, call: Callable[[U], T], items: Sequence[U], size: Callable[[U], int]
+) -> Iterator[T]:
+    """Copy the small files many at a time, then the large ones a few at a time."""
+    yield from store.map(call, [item for item in items if size(item) <= _SMALL])
+    yield from store.map(call, [item for item in items if size(item) > _SMALL], _LARGE_AT_ONCE)
 
 
 def _check_names(source: Location, target: Location, found: list[Entry], operation: str) -> None:
@@ -226,9 +261,7 @@ def _copy_tree(
 
     store = source.store if source.store.fs.remote else target.store
     try:
-        copied = dict(store.map(one, [item for item in sized if item[1].size <= _SMALL]))
-        large = [item for item in sized if item[1].size > _SMALL]
-        return copied | dict(store.map(one, large, _LARGE_AT_ONCE))
+        return dict(in_parallel(store, one, sized, lambda item: item[1].size))
     finally:
         stopped = True
 

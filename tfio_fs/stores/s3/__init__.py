@@ -127,6 +127,9 @@ class S3FileSystem(FileSystem):
                 return _DIRECTORY
         raise refusal or errors.NotFoundError("no such object or directory")
 
+    def may_be_directory(self, path: str) -> bool:
+        return not self._object(path).key or directories.has_keys(*self._prefix(path))
+
     def read(self, path: str, offset: int, n: int) -> bytes:
         with contextlib.closing(self.open_reader(path, (offset, n), None)) as reader:
             return reader.read(offset, n)
