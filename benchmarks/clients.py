@@ -268,6 +268,8 @@ class Blockcache(Client):
         self.fs = Fsspec(store, root).fs
 
     def open(self, key, mode):
+        if mode != "rb":
+            raise NotImplementedError
         return self.fs.open(self.uri(key), mode, cache_type="blockcache", block_size=4 * MIB)
 
 

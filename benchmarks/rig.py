@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import mmap
 import os
 import shutil
 import signal
@@ -118,12 +119,19 @@ class Rig(contextlib.ExitStack):
         return result
 
 
+def _warm_memory(dataset):
+    """A virtual machine hands idle memory back to its host, and the first to need it again pays."""
+    if not dataset.startswith(("folders", "flat", "deep")):
+        mmap.mmap(-1, 768 << 20, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE).close()
+
+
 def _run(arguments, env, link, limit):
     command = [sys.executable, HERE / "trial.py", *arguments]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
     with subprocess.Popen(command, env=env, **pipes) as process:
         try:
             if (line := process.stdout.readline()) == b"ready\n":
+                _warm_memory(arguments[1])
                 before = link.totals() if link else None
                 line = process.communicate(b"\n", timeout=limit)[0]
         except subprocess.TimeoutExpired:

@@ -26,7 +26,10 @@ HEADLINE = [
     _headline("read_ranges, 400 ranges in 256 MiB", "ranges", "blob-256"),
     _headline("60 files of 16 KiB, one by one", "one_by_one", "folders-2000"),
     _headline("read_many, 2,000 files of 16 KiB", "read_many", "folders-2000"),
-    _headline("glob over 20 folders of 100 keys", "glob", "folders-2000"),
+    _headline("glob over 20 folders of 100 keys", "glob", "folders-2000", peers=["s3fs"]),
+    _headline(
+        "The same, against a filtered listing", "glob", "folders-2000", peers=["pyarrow", "obstore"]
+    ),
     _headline("Parquet, 4 of 32 columns", "parquet", "parquet-32", "adapter", ["s3fs", "pyarrow"]),
     _headline(
         "The same, as a file object", "parquet_file", "parquet-32", peers=["s3fs", "pyarrow"]

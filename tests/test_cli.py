@@ -163,8 +163,7 @@ def test_cp_of_files():
 def test_cp_looks_at_its_target_once(s3):
     fill("f")
     run("cp", "f", f"{s3.uri}/f")
-    methods = [request.method for request in s3.requests if request.target == f"/{s3.name}/f"]
-    assert methods == ["HEAD", "PUT"]
+    assert [request.method for request in s3.requests] == ["GET", "PUT"]  # a listing, and the write
 
 
 def test_cp_of_a_tree_gives_the_same_tree_twice(s3):

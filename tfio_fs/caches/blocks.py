@@ -14,7 +14,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tfio_fs.runtime import fork
 from tfio_fs.runtime.pool import NAP
@@ -148,6 +148,19 @@ class BlockStore:
                 return None
             self._hits += 1
             self._use(block, scan)
+            return block.data
+
+    def get_hot(self, key: Hashable, index: int) -> Any:
+        """`get`, for a block that is already hot, and so holds `bytes`. This is the hottest path."""
+        with self._lock:
+            try:
+                block = self._files[key][index]
+            except KeyError:
+                return None
+            if block.user is not _HOT or type(block.data) is not bytes:
+                return None
+            self._hits += 1
+            self._main.move_to_end(block)
             return block.data
 
     def claim(

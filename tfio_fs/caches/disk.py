@@ -48,10 +48,10 @@ def _on_disk(size: int) -> int:
     return -(-size // _PAGE) * _PAGE
 
 
-def _checksums(name: str, first: int, data: memoryview) -> bytes:
+def _checksums(name: str, first: int, *parts: bytes | memoryview) -> bytes:
     seed = int(name[-8:], 16) + first
-    starts = range(0, len(data), PIECE)
-    sums = [zlib.crc32(data[at : at + PIECE], seed + i) for i, at in enumerate(starts)]
+    pieces = (memoryview(part)[at:][:PIECE] for part in parts for at in range(0, len(part), PIECE))
+    sums = [zlib.crc32(piece, seed + i) for i, piece in enumerate(pieces)]
     return struct.pack(f"<{len(sums)}I", *sums)
 
 
@@ -87,18 +87,23 @@ class DiskCache:
         except OSError:
             return False
 
-    def write(self, key: str, data: memoryview) -> None:
-        path = self._path(key)
-        sums = _checksums(path, 0, data)
-        size, staged = len(sums) + len(data), f"{path}.{os.urandom(8).hex()}"
-        if not self.admits(len(data)):
+    def has(self, key: str) -> bool:
+        return os.path.exists(self._path(key))
+
+    def write(self, key: str, *parts: bytes | memoryview) -> None:
+        """Store the parts as one entry. Each but the last is whole pieces."""
+        path, payload = self._path(key), sum(map(len, parts))
+        if payload > self.max_bytes // 4:
             return
+        sums = _checksums(path, 0, *parts)
+        size, staged = len(sums) + payload, f"{path}.{os.urandom(8).hex()}"
         try:
             with self._ledger() as ledger:
                 used = os.pread(ledger, 20, 0)
                 total = int(used) + _on_disk(size) if len(used) == 20 and used.isdigit() else None
                 if total is None or total > self.max_bytes:
-                    total = self._evict(int(self.max_bytes * _LOW_WATER)) + _on_disk(size)
+                    low = min(int(self.max_bytes * _LOW_WATER), self.max_bytes - _on_disk(size))
+                    total = self._evict(low) + _on_disk(size)
                 os.pwrite(ledger, b"%020d" % total, 0)
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(os.path.dirname(path), 0o700)
@@ -108,7 +113,7 @@ class DiskCache:
                 with contextlib.suppress(OSError):
                     file.truncate(size)
             with file:
-                if os.writev(fd, (sums, data)) != size:
+                if os.writev(fd, (sums, *parts)) != size:
                     raise OSError("the disk is full")
             os.replace(staged, path)
         except OSError:
@@ -116,7 +121,7 @@ class DiskCache:
                 os.unlink(staged)
 
     def admits(self, size: int) -> bool:
-        """Whether an entry of this size is small enough, against the budget, to be kept."""
+        """Whether entries of this size can be evicted without leaving the cache far from full."""
         return size + _PAGE <= self.max_bytes * (1 - _LOW_WATER)
 
     def size(self) -> int:

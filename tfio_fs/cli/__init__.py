@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -82,6 +84,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         logging.basicConfig(format="%(name)s: %(message)s")
         logging.getLogger("tfio_fs").setLevel(logging.DEBUG)
     signals.install()
+    gc.set_threshold(100_000)  # loading boto3 makes many objects, and no garbage
+    atexit.register(gc.freeze)
     try:
         try:
             return commands.run(args)

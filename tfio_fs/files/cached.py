@@ -27,9 +27,8 @@ if TYPE_CHECKING:
 _MIN_WINDOW, _MAX_WINDOW = 8 * MIB, 64 * MIB
 _FASTEST_READER = 2e9  # bytes a second
 _MAX_CACHED_READ = 16 * MIB
-_DIRECT_REQUEST = 2 * REQUEST
 _BEHIND = 8 * MIB  # what a scan of a large file keeps of what it has passed
-_GAP = 64 * 1024  # fetched between two ranges, to save a request
+_GAP = 512 * 1024  # fetched between two ranges, to save a request
 
 
 class _Shared:
@@ -61,7 +60,7 @@ class CachedReader(Reader):
         self._lock, self._generation = threading.Lock(), fork.generation
         self._token = object()
         self._enough = _MAX_WINDOW  # to hide the quickest request seen; more only wastes memory
-        self._scan: object = None  # the token, while reads are sequential
+        self._end = 0 if from_start else -1  # of the last read
         self._current = -1  # the block that the policy last heard of
         self._speculation: list[Fetch] = []
         self._closed = False
@@ -70,22 +69,28 @@ class CachedReader(Reader):
     def caches(self) -> bool:
         return self._key is not None
 
-    def absorb_opening(self) -> None:
-        """Take in the bytes that the opening request brought, to free its connection."""
+    def absorb_opening(self, wanted: bool) -> None:
+        """Take in what the opening request brought. Unless `wanted`, it is the first to go."""
         offset, n = self._source.ready
         if n and self.caches:
-            self._gather(self._indexes([(offset, offset + n)]), self._token)
+            indexes, scan = self._indexes([(offset, offset + n)]), None if wanted else self._token
+            blocks, own = self._claim(indexes, self._load_shared, scan, ahead=wanted)
+            self._cache.count(misses=len(blocks) * wanted)
+            for fetch in own:
+                fetch.run()  # if it fails, so will the read that needs it
 
     def expect_scan(self) -> None:
         """The whole file is about to be read in order, so read-ahead need not ramp up."""
         self._policy.expect_scan()
 
     def read(self, offset: int, n: int) -> bytes:
-        index, at = divmod(offset, self._block)
-        if index == self._current and at + n <= self._block:
-            data = self._cache.get(self._key, index, self._scan)
+        at, end = offset % self._block, offset + n
+        if at + n <= self._block and offset != self._end:
+            # A jump to a hot block tells the policy nothing that it could use.
+            data: bytes | None = self._cache.get_hot(self._key, offset // self._block)
             if data is not None:
-                return bytes(data[at : at + n])
+                self._end = end
+                return data[at : at + n]
         if n <= self._largest:
             return b"".join(self._slices(offset, offset + n))
         return filled(n, partial(self._read_direct, offset))
@@ -95,8 +100,7 @@ class CachedReader(Reader):
             return self._read_direct(offset, buffer)
         at = 0
         for piece in self._slices(offset, offset + len(buffer)):
-            buffer[at : at + len(piece)] = piece
-            at += len(piece)
+            buffer[at : (at := at + len(piece))] = piece
 
     def read_ranges(self, wanted: Sequence[Range]) -> list[bytes]:
         results = [b""] * len(wanted)
@@ -147,12 +151,15 @@ class CachedReader(Reader):
     def _load(self, offset: int, n: int) -> Iterator[bytes]:
         began = time.monotonic()
         yield from self._source.pieces(offset, n, self._block)
-        if n >= REQUEST // 2:
+        if n >= REQUEST // 2 and offset != self._source.ready[0]:  # that one had a head start
             self._enough = min(self._enough, int((time.monotonic() - began) * _FASTEST_READER))
 
+    def _load_shared(self, offset: int, n: int) -> Iterator[Data]:
+        return map(memoryview, self._load(offset, n))
+
     def _load_ahead(self, streaming: bool, offset: int, n: int) -> Iterator[Data]:
-        for piece in self._load(offset, n):
-            yield memoryview(piece) if streaming else piece
+        for piece in (self._load_shared if streaming else self._load)(offset, n):
+            yield piece
             n -= len(piece)
             if n and self._closed:
                 return
@@ -179,17 +186,22 @@ class CachedReader(Reader):
     def _slices(self, start: int, end: int) -> list[Data]:
         block = self._block
         first, last = start // block, (end - 1) // block
-        ahead: list[Range] = []
-        if end - start == self._size:
-            self._scan = self._token
-        elif first != self._current or last != first:
-            ahead = self._observe(start, end)
-            self._current = last
-        datas: list[Data] = []
-        if first == last and not ahead and (data := self._cache.get(self._key, first, self._scan)):
-            datas.append(data)
+        jumped, self._end = start != self._end, end
+        get_hot, key = self._cache.get_hot, self._key
+        datas: list[Data]
+        scan = self._token if self._policy.streaming or not jumped else None
+        if first == last == self._current and (data := self._cache.get(key, first, scan)):
+            datas = [data]  # the policy has heard of this block
+        elif jumped and last - first < 2 and (data := get_hot(key, first)):
+            datas = [data]
+            if last != first:
+                datas += [get_hot(key, last) or self._gather([last], None)[0]]
+        elif end - start == self._size:
+            datas = self._gather(range(first, last + 1), self._token)
         else:
-            datas += self._gather(range(first, last + 1), self._scan, ahead, start)
+            ahead, self._current = self._observe(start, end), last
+            scan = self._token if self._policy.streaming or not jumped else None
+            datas = self._gather(range(first, last + 1), scan, ahead, start)
         if end - last * block < len(datas[-1]):
             datas[-1] = memoryview(datas[-1])[: end - last * block]
         if start % block:
@@ -211,7 +223,6 @@ class CachedReader(Reader):
                 start, end, min(self._window(), max(_MIN_WINDOW, self._enough))
             )
             streaming = self._policy.streaming
-        self._scan = self._token if streaming else None
         if streaming and end < self._size:
             self._streams.add(id(self._token))
         else:
@@ -230,10 +241,10 @@ class CachedReader(Reader):
         offset: int | None = None,
     ) -> list[Data]:
         """The bytes of blocks. `offset` is given for a read whose misses the policy learns from."""
-        blocks, own = self._claim(indexes, self._load, scan)
+        blocks, own = self._claim(indexes, self._load_shared if scan else self._load, scan)
         for fetch in own[1:]:
             self._pool.post(fetch.run)
-        if own and offset is not None and len(blocks) * self._block < self._size:
+        if own and offset is not None:
             with self._guard():
                 ahead = [*ahead, *self._policy.on_miss(offset, self._window())]
         if ahead:
@@ -241,7 +252,7 @@ class CachedReader(Reader):
                 self._pool.post(own[0].run)
             self._speculation = [fetch for fetch in self._speculation if fetch.waiting]
             self._speculation += self._speculate(
-                self._indexes(ahead), partial(self._load_ahead, scan is not None)
+                self._indexes(ahead), partial(self._load_ahead, self._policy.streaming)
             )
         datas: list[Data] = []
         for block in blocks:
@@ -259,8 +270,12 @@ class CachedReader(Reader):
 
     def _read_batch(self, wanted: Sequence[Range], batch: list[int], results: list[bytes]) -> None:
         block = self._block
-        indexes = list(self._indexes((wanted[i] for i in batch), _GAP))
-        datas = dict(zip(indexes, self._gather(indexes, None), strict=True))
+        needed = list(self._indexes(wanted[i] for i in batch))
+        absent = ((i * block, i * block + 1) for i in needed if not self._cache.holds(self._key, i))
+        indexes = sorted({*needed, *self._indexes(absent, _GAP)})
+        datas = dict(
+            zip(indexes, self._gather(indexes, object()), strict=True)
+        )  # a scan of its own
         for i in batch:
             start, end = wanted[i]
             results[i] = b"".join(
@@ -278,12 +293,13 @@ class CachedReader(Reader):
                     buffer[low - offset : high - offset] = data[low % block :][: high - low]
                 else:
                     missing.append((low, high))
+        step = REQUEST * min(4, max(1, len(buffer) // (40 * REQUEST)))  # about 40 connections
         opening = sum(self._source.ready)
         requests = [
             request
             for start, stop in ranges.merge(missing)
             for part in ((start, min(stop, opening)), (max(start, opening), stop))
-            for request in ranges.split(*part, _DIRECT_REQUEST)
+            for request in ranges.split(*part, step)
         ]
         if self.caches:
             cache.count(misses=sum(-(-(high - low) // block) for low, high in missing))

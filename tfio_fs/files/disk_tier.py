@@ -6,6 +6,7 @@ An entry is a whole aligned request, as a scan fetches them, or else a single pi
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from functools import partial
 
 from tfio_fs.caches.disk import PIECE, DiskCache
@@ -40,7 +41,7 @@ class DiskTier:
     def wrap(self, source: Reader, is_new: bool) -> Reader:
         note = json.dumps(source.stat).encode().ljust(_NOTE)
         if is_new and len(note) == _NOTE:
-            self._disk.write(self._name, memoryview(note))
+            self._disk.write(self._name, note)
         version = json.dumps([source.stat.version, source.stat.size])
         return _DiskReader(source, self._disk, self._name + version)
 
@@ -53,6 +54,19 @@ class _DiskReader(Reader):
     def read(self, offset: int, n: int) -> bytes:
         return filled(n, partial(self.read_into, offset))
 
+    def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
+        name, length = self._request_at(offset)
+        absent = not (self._disk.has(name) or self._disk.has(self._name(offset, min(n, PIECE))))
+        if offset % REQUEST or n != length or size % PIECE or not (absent and self._disk.admits(n)):
+            yield self.read(offset, n)
+            return
+        arrived = []  # a scan's usual case: pass the bytes on as they come
+        for piece in self._source.pieces(offset, n, size):
+            arrived.append(piece)
+            if not (n := n - len(piece)):  # before the reader can finish, and perhaps exit
+                self._disk.write(name, *arrived)
+            yield piece
+
     def read_into(self, offset: int, buffer: memoryview) -> None:
         for start, end in ranges.split(offset, offset + len(buffer), REQUEST):
             view = buffer[start - offset : end - offset]
@@ -64,15 +78,22 @@ class _DiskReader(Reader):
                 self._read_pieces(low, whole)
                 view[:] = whole[start - low : end - low]
 
+    def _name(self, offset: int, n: int) -> str:
+        return f"{self._key}{offset}+{n}"
+
+    def _request_at(self, offset: int) -> tuple[str, int]:
+        """The name and size of the aligned request that holds an offset."""
+        base = offset - offset % REQUEST
+        size = min(REQUEST, self.stat.size - base)
+        return self._name(base, size), size
+
     def _read_pieces(self, start: int, view: memoryview) -> None:
         """Whole pieces, within one aligned request."""
-        disk, key = self._disk, self._key
-        base = start - start % REQUEST
-        size = min(REQUEST, self.stat.size - base)
-        if disk.read_into(f"{key}{base}+{size}", size, start - base, view):
+        disk, (request, size) = self._disk, self._request_at(start)
+        if disk.read_into(request, size, start % REQUEST, view):
             return
         pieces = [view[at : at + PIECE] for at in range(0, len(view), PIECE)]
-        names = [f"{key}{start + i * PIECE}+{len(piece)}" for i, piece in enumerate(pieces)]
+        names = [self._name(start + i * PIECE, len(piece)) for i, piece in enumerate(pieces)]
         for found, (name, piece) in enumerate(zip(names, pieces, strict=True)):
             if not disk.read_into(name, len(piece), 0, piece):
                 self._source.read_into(start + found * PIECE, view[found * PIECE :])
@@ -80,7 +101,7 @@ class _DiskReader(Reader):
         else:
             return
         if len(view) == size and disk.admits(size):
-            disk.write(f"{key}{base}+{size}", view)
+            disk.write(request, view)
         else:
             for name, piece in zip(names[found:], pieces[found:], strict=True):
                 disk.write(name, piece)

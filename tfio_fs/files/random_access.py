@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 _MOST_EXPECTED = 4 * REQUEST  # of one range, whose end may be far past the file's
 
 
-def open_handle(location: Location, first: tuple[int, int], from_start: bool) -> Reader:
+def open_handle(
+    location: Location, first: tuple[int, int], from_start: bool, wanted: bool = False
+) -> Reader:
     """A Reader that may stay open for long."""
     store = location.store
     keeps = store.cached and store.blocks.max_bytes >= store.blocks.block_size > 0
@@ -32,8 +34,7 @@ def open_handle(location: Location, first: tuple[int, int], from_start: bool) ->
         first = (first[0], min(first[1], max(1, store.blocks.max_bytes // 8)))
     reader = open_source(location, "open", first if keeps else (0, 0), from_start)
     if isinstance(reader, CachedReader):
-        with errors.reporting("open", location.uri):
-            reader.absorb_opening()
+        reader.absorb_opening(wanted)
     return reader
 
 
@@ -60,7 +61,7 @@ def _openings(location: Location, expected: Sequence[Range]) -> list[tuple[int, 
 
 
 def _warm(location: Location, first: tuple[int, int]) -> None:
-    open_handle(location, first, False).close()
+    open_handle(location, first, False, True).close()
 
 
 def check_same(location: Location, then: FileStat, now: FileStat) -> None:
@@ -85,7 +86,7 @@ class RandomAccessFile:
         first, *others = _openings(location, expected)
         early = [location.store.pool.submit(partial(_warm, location, each)) for each in others]
         try:
-            self._reader: Reader | None = open_handle(location, first, False)
+            self._reader: Reader | None = open_handle(location, first, False, bool(expected))
         except BaseException:
             for task in early:
                 task.cancel()

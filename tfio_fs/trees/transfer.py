@@ -17,7 +17,7 @@ from tfio_fs.files.writer import Writer, write_bytes
 from tfio_fs.filesystem import Entry, FileStat, Progress, Reader, StreamOnlyError, WriteMode
 from tfio_fs.logic import ranges
 from tfio_fs.logic import uri as uris
-from tfio_fs.logic.readahead import MIB
+from tfio_fs.logic.readahead import MIB, REQUEST
 from tfio_fs.trees import changes, listing
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ def _chunks(reader: Reader) -> Iterator[memoryview]:
     step = MIB
     if isinstance(reader, CachedReader):
         reader.expect_scan()
-        step = MIB if reader.caches else 64 * MIB  # with no read-ahead, only size gives parallelism
+        step = REQUEST if reader.caches else 64 * MIB  # with no read-ahead, size gives parallelism
     buffer = memoryview(bytearray(min(reader.stat.size, step)))
     for start, end in ranges.split(0, reader.stat.size, step):
         reader.read_into(start, buffer[: end - start])

@@ -11,10 +11,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import http.client
+import io
 import re
 import ssl
 import threading
 import time
+from collections.abc import Iterator
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from types import SimpleNamespace
@@ -43,6 +45,15 @@ _SEND_CHUNK = 512 * 1024
 _SCOPE = r"AWS4-HMAC-SHA256 Credential=.*?/\d{8}/([^/]*)/s3/aws4_request"
 _is_plain = re.compile(r"[ -~]*").fullmatch
 _http_date = functools.lru_cache(1024)(parsedate_to_datetime)
+
+
+def chunks(body: IO[bytes]) -> Iterator[bytes | memoryview]:
+    """A body from its start, without a copy if it is in memory."""
+    if isinstance(body, io.BytesIO):
+        whole = memoryview(body.getvalue())  # which shares the buffer
+        return (whole[at : at + _SEND_CHUNK] for at in range(0, len(whole), _SEND_CHUNK))
+    body.seek(0)
+    return iter(functools.partial(body.read, _SEND_CHUNK), b"")
 
 
 class _Reply(http.client.HTTPResponse):
@@ -235,7 +246,7 @@ class Route:
         # In chunks, since the timeout covers a whole send. A server that refuses may hang up
         # early, and its answer is still worth reading.
         with contextlib.suppress(ConnectionError):
-            while body and (chunk := body.read(_SEND_CHUNK)):
+            for chunk in chunks(body) if body else ():
                 connection.send(chunk)
         return cast(_Reply, connection.getresponse())
 

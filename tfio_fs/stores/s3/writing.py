@@ -30,12 +30,12 @@ from tfio_fs.logic import ranges
 from tfio_fs.runtime.pool import Pool
 from tfio_fs.stores.s3.config import MAX_PART, MAX_PARTS, MIN_PART
 from tfio_fs.stores.s3.failures import FAILURES, http_status, may_have_landed
+from tfio_fs.stores.s3.lean import chunks
 from tfio_fs.stores.s3.objects import Object
 from tfio_fs.stores.s3.reading import S3Reader
 
 _TOKEN = "tfio-write-id"
 _COPY_PART = 1 << 30
-_CHUNK = 512 * 1024
 _ABORT_SECONDS_ON_CTRL_C = 3.0
 _KEPT = [
     "CacheControl",
@@ -199,12 +199,12 @@ class S3Upload(MultipartUpload):
         data.seek(0)
         if self._algorithm == "CRC32":
             crc = 0
-            while chunk := data.read(_CHUNK):
+            for chunk in chunks(data):
                 crc = zlib.crc32(chunk, crc)
             digest = crc.to_bytes(4)
         elif self._algorithm in (None, "SHA1", "SHA256"):
             hasher = hashlib.new(self._algorithm or "md5", usedforsecurity=False)
-            while chunk := data.read(_CHUNK):
+            for chunk in chunks(data):
                 hasher.update(chunk)
             digest = hasher.digest()
         else:
