@@ -57,7 +57,8 @@ class Rig(contextlib.ExitStack):
     def __enter__(self):
         super().__enter__()
         servers.isolate()
-        self.endpoint = self.enter_context(servers.minio("/dev/shm"))
+        self.home = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
+        self.endpoint = self.enter_context(servers.minio(str(self.home)))
         servers.isolate(self.endpoint)
         servers.admin(self.endpoint).create_bucket(Bucket=BUCKET)
         self.data = self.enter_context(tempfile.TemporaryDirectory())
@@ -90,6 +91,8 @@ class Rig(contextlib.ExitStack):
         for data in self.env.read_many(files):
             digest.update(data)
         self.env.rmtree(uri)
+        for deleted in self.home.glob("*/data/.minio.sys/tmp/.trash/*"):  # it would fill the memory
+            shutil.rmtree(deleted, ignore_errors=True)
         return digest.hexdigest() if files else ""
 
     def trial(self, workload, dataset, client, where, seed, limit):

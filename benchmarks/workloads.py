@@ -208,10 +208,14 @@ def eight_streams(client, name, rng):
 
 
 def sixteen_threads(client, name, rng):
-    read, share, step = client.reader(name), _number(name) * MIB // 16, 128 * KIB
-    return _in_threads(
-        lambda i: _last(read(i * share + j, step) for j in range(0, share, step)), 16
-    )
+    share, step = _number(name) * MIB // 16, 128 * KIB
+
+    def run():
+        read = client.reader(name)
+        offsets = range(0, share, step)
+        return _in_threads(lambda i: _last(read(i * share + j, step) for j in offsets), 16)()
+
+    return run
 
 
 def over_budget(client, name, rng):

@@ -278,3 +278,26 @@ def test_glob_and_walk_list_only_what_they_need(s3):
     s3.proxy.clear()
     assert len(list(s3.env.walk(s3.uri))) == 8
     assert len(s3.requests) == 1
+
+
+def test_a_run_of_medium_files_read_whole_takes_one_request_each(s3):
+    uris = [s3.put(str(i), content(i, MIB + i)) for i in range(6)]
+    for i, uri in enumerate(uris[:4]):
+        with s3.env.open(uri, "rb") as file:
+            assert file.read() == content(i, MIB + i)
+    assert len(s3.requests) == 2 + 3
+    for uri in uris[4:]:
+        with s3.env.open(uri, "rb") as file:
+            file.read(4)
+    assert s3.requests[-1].response_bytes == 512 * KIB
+
+
+def test_a_file_object_follows_a_stride():
+    env, _ = setting()
+    file, waited = env.open(f"syn://{GIB}", "rb"), 0
+    for offset in range(0, GIB // 2, 3_000_017):
+        before = env.cache_stats().misses
+        file.seek(offset)
+        assert file.read(10_000) == content(offset, 10_000)
+        waited += env.cache_stats().misses > before
+    assert waited <= 8

@@ -7,6 +7,7 @@ too large to be worth caching skips the blocks: its requests write straight into
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 import weakref
@@ -24,8 +25,10 @@ from tfio_fs.runtime import fork
 if TYPE_CHECKING:
     from tfio_fs.files.location import Store
 
-_MIN_WINDOW, _MAX_WINDOW = 8 * MIB, 64 * MIB
-_FASTEST_READER = 2e9  # bytes a second
+_MIN_WINDOW, _MAX_WINDOW = 8 * MIB, 96 * MIB
+_FASTEST_READER = 1.6e9  # bytes a second
+_HEAD = 512 * 1024
+_USUAL_REQUEST = 0.04  # seconds
 _MAX_CACHED_READ = 16 * MIB
 _BEHIND = 8 * MIB  # what a scan of a large file keeps of what it has passed
 _GAP = 512 * 1024  # fetched between two ranges, to save a request
@@ -37,9 +40,15 @@ class _Shared:
     def __init__(self) -> None:
         self.streams: set[int] = set()  # those reading ahead, which divide the room for it
         self.trust = Trust()
+        #: What a file object asks for as it opens: more while small files are being read whole.
+        self.head = _HEAD
 
 
 _shared: weakref.WeakKeyDictionary[BlockStore, _Shared] = weakref.WeakKeyDictionary()
+
+
+def shared(cache: BlockStore) -> _Shared:
+    return _shared.get(cache) or _shared.setdefault(cache, _Shared())
 
 
 class CachedReader(Reader):
@@ -54,16 +63,16 @@ class CachedReader(Reader):
         self._room = budget * 3 // 8  # for the read-ahead of all handles together
         self._behind = min(_BEHIND, budget // 8) if stat.size > budget // 2 else None
         self._span = max(1, REQUEST // self._block)
-        shared = _shared.get(self._cache) or _shared.setdefault(self._cache, _Shared())
-        self._policy = ReadAhead(stat.size, self._block, shared.trust, from_start)
-        self._streams = shared.streams
+        self._shared = shared(self._cache)
+        self._policy = ReadAhead(stat.size, self._block, self._shared.trust, from_start)
+        self._streams = self._shared.streams
         self._lock, self._generation = threading.Lock(), fork.generation
         self._token = object()
-        self._enough = _MAX_WINDOW  # to hide the quickest request seen; more only wastes memory
+        self._quickest = math.inf  # the seconds that a full request has taken
         self._end = 0 if from_start else -1  # of the last read
         self._current = -1  # the block that the policy last heard of
         self._speculation: list[Fetch] = []
-        self._closed = False
+        self._closed, self._in_order = False, from_start
 
     @property
     def caches(self) -> bool:
@@ -134,6 +143,9 @@ class CachedReader(Reader):
 
     def close(self) -> None:
         self._closed = True
+        if self._size > _HEAD:
+            read_whole = self._in_order and self._end == self._size <= REQUEST
+            self._shared.head = REQUEST if read_whole else _HEAD
         with self._guard():
             self._policy.on_stop()
         self._streams.discard(id(self._token))
@@ -152,7 +164,7 @@ class CachedReader(Reader):
         began = time.monotonic()
         yield from self._source.pieces(offset, n, self._block)
         if n >= REQUEST // 2 and offset != self._source.ready[0]:  # that one had a head start
-            self._enough = min(self._enough, int((time.monotonic() - began) * _FASTEST_READER))
+            self._quickest = min(self._quickest, time.monotonic() - began)
 
     def _load_shared(self, offset: int, n: int) -> Iterator[Data]:
         return map(memoryview, self._load(offset, n))
@@ -187,6 +199,7 @@ class CachedReader(Reader):
         block = self._block
         first, last = start // block, (end - 1) // block
         jumped, self._end = start != self._end, end
+        self._in_order &= not jumped
         get_hot, key = self._cache.get_hot, self._key
         datas: list[Data]
         scan = self._token if self._policy.streaming or not jumped else None
@@ -218,10 +231,13 @@ class CachedReader(Reader):
         return self._room // (1 + others)
 
     def _observe(self, start: int, end: int) -> list[Range]:
+        # Enough to hide the quickest request seen. More would only cost memory.
+        enough = (
+            _USUAL_REQUEST if self._quickest == math.inf else self._quickest
+        ) * _FASTEST_READER
+        window = min(self._window(), _MAX_WINDOW, max(_MIN_WINDOW, int(enough)))
         with self._guard():
-            ahead = self._policy.on_read(
-                start, end, min(self._window(), max(_MIN_WINDOW, self._enough))
-            )
+            ahead = self._policy.on_read(start, end, window)
             streaming = self._policy.streaming
         if streaming and end < self._size:
             self._streams.add(id(self._token))

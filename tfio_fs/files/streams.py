@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from tfio_fs import errors
 from tfio_fs.errors import FAILURES, convert
-from tfio_fs.files.cached import CachedReader
+from tfio_fs.files.cached import CachedReader, shared
 from tfio_fs.files.location import Location
 from tfio_fs.files.random_access import check_same, open_handle
 from tfio_fs.filesystem import FileStat, Reader, StreamOnlyError
@@ -22,7 +22,6 @@ from tfio_fs.filesystem import FileStat, Reader, StreamOnlyError
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-_HEAD = (0, 512 * 1024)
 _BUFFER = 8 * 1024
 _UNCACHED_BUFFER = 1 << 20
 _TEXT_CHUNK = 64 * 1024
@@ -122,7 +121,8 @@ def _reopen(recipe: Any, uri: str, stat: FileStat, position: int, text: Any) -> 
 def open_binary(location: Location) -> Any:
     """An io.BufferedReader. Unless it is a pipe's, it also has `size` and `stat`."""
     try:
-        reader = open_handle(location, _HEAD, True)
+        head = shared(location.store.blocks).head if location.store.cached else 0
+        reader = open_handle(location, (0, head), True)
     except StreamOnlyError as error:
         return error.stream
     stream: Any

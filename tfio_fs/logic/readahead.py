@@ -25,6 +25,7 @@ _MIN_RUN = 128 * 1024  # a header and its record are not yet a stream
 _RAMP = 4096  # so 128 KiB read earns a window of 4 MiB, and 512 KiB one of 64 MiB
 _MAX_STREAMS = 64
 _MAX_STRIDES_AHEAD = 48
+_TAIL = 8192  # a buffered file follows a read with one to fill its buffer
 _MAX_SKIP = 16 * MIB
 _NEAR = 2 * MIB
 _BYTES_PER_MISS = 16 * MIB  # of a small file, before it is fetched whole
@@ -60,7 +61,7 @@ class ReadAhead:
         self._streams = {0: _Stream(0)} if from_start else {}
         self._active: set[_Stream] = set()  # those with a window, seen since the last seek
         self._certain = False
-        self._offset = self._stride = self._strides = self._strides_ahead = 0
+        self._offset = self._jump = self._stride = self._strides = self._strides_ahead = 0
         self._skim, self._skimmed, self._skips = _Stream(0), 0, 0
         self._misses: deque[int] = deque(maxlen=64)
         self._whole_fetched = False
@@ -75,7 +76,8 @@ class ReadAhead:
         first = offset // self._block
         stream = self._streams.pop(first, None) or self._streams.pop(first - 1, None)
         self.streaming = stream is not None and end - stream.start >= _MIN_RUN
-        skimming = self._skims(offset, end, jumped=stream is None)
+        jumped = stream is None
+        skimming = self._skims(offset, end, jumped)
         if stream is None:
             stream = _Stream(offset)
             if not skimming:
@@ -83,12 +85,11 @@ class ReadAhead:
             if len(self._streams) >= _MAX_STREAMS:
                 del self._streams[next(iter(self._streams))]
         self._streams[end // self._block] = stream
-        stride, self._offset = offset - self._offset, offset
         if skimming:
             self.streaming, stream = True, self._skim
         if self.streaming:
             return self._ahead_of(stream, end, window)
-        return self._along_stride(offset, end, stride, window)
+        return self._along_stride(offset, end, window) if jumped else []
 
     def on_stop(self) -> None:
         """The reader has gone elsewhere, or closed the file."""
@@ -101,6 +102,7 @@ class ReadAhead:
     def _skims(self, offset: int, end: int, jumped: bool) -> bool:
         if offset < self._offset or offset - self._offset > _MAX_SKIP:
             self._skim, self._skimmed, self._skips = _Stream(offset), 0, 0
+        self._offset = offset
         self._skimmed += end - offset
         self._skips += jumped
         return self._skips > 6 and self._skimmed * 10 >= end - self._skim.start
@@ -120,7 +122,9 @@ class ReadAhead:
         stream.frontier = target
         return [(start, target)]
 
-    def _along_stride(self, offset: int, end: int, stride: int, window: int) -> list[Range]:
+    def _along_stride(self, offset: int, end: int, window: int) -> list[Range]:
+        stride, self._jump = offset - self._jump, offset
+        end += _TAIL
         length = end - offset
         backwards = -(length + 2 * self._block) <= min(stride, self._stride) and (
             max(stride, self._stride) < 0
