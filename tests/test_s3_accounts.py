@@ -208,7 +208,7 @@ def test_wrong_keys(b, keys):
         b.proxy.clear()
         with pytest.raises(errors.UnauthenticatedError, match=r"SignatureDoes|InvalidAccessKeyId"):
             call()
-        assert len(b.requests) <= 4
+        assert len(b.requests) <= 8  # three looks at once and a GET for the reason, on both paths
 
 
 def test_no_keys_until_some_are_set(minio_bucket, monkeypatch):

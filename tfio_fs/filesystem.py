@@ -18,7 +18,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-from tfio_fs.errors import FailedPreconditionError, UnimplementedError
+from tfio_fs.errors import (
+    FailedPreconditionError,
+    NotFoundError,
+    UnauthenticatedError,
+    UnimplementedError,
+)
 from tfio_fs.logic import uri
 
 if TYPE_CHECKING:
@@ -58,6 +63,10 @@ class FileStat(NamedTuple):
         """By version or, failing that, by time."""
         mark = self.version or self.mtime_ns
         return (self.size, mark) == (other.size, other.version or other.mtime_ns)
+
+
+#: One look at a path, which gives None if it finds nothing.
+Probe: TypeAlias = Callable[[], FileStat | None]
 
 
 class Entry:
@@ -192,9 +201,12 @@ class FileSystem(ABC):
     def check_name(self, path: str) -> None:  # noqa: B027
         """Raise InvalidArgumentError if no file can have this path. A tree copy asks first."""
 
-    def may_be_directory(self, path: str) -> bool:
-        """False spares a copy's target its `stat`. Worth writing only if it is much cheaper."""
-        return True
+    def probes(self, path: str) -> Sequence[Probe]:
+        """Where `stat` takes several requests, each of them, for the core to send at once.
+
+        The first looks for a file, and the others for a directory. See `first_found`.
+        """
+        return ()
 
     def is_link(self, path: str) -> bool:
         """Whether `path` is a symbolic link, which `stat` follows and `remove` does not."""
@@ -219,6 +231,20 @@ class FileSystem(ABC):
             for name, methods in needs.items()
             if any(getattr(type(self), m) is not getattr(FileSystem, m) for m in methods)
         )
+
+
+def first_found(probes: Iterable[Probe]) -> FileStat:
+    """The first answer. A denial is raised only if no later probe finds anything."""
+    denial = None
+    for probe in probes:
+        try:
+            if found := probe():
+                return found
+        except UnauthenticatedError:
+            raise
+        except PermissionError as error:
+            denial = denial or error
+    raise denial or NotFoundError("no such file or directory")
 
 
 class Reader(ABC):

@@ -20,6 +20,15 @@ from tfio_fs.trees import transfer
 Plan = list[tuple[Info, str]]
 
 
+def _whole(source: Any, recursive: bool, maxdepth: Any) -> bool:
+    """Whether directories are taken with all that is in them, keeping its layout."""
+    return recursive and maxdepth is None and not isinstance(source, list)
+
+
+def _is_one_tree(plan: Plan) -> bool:
+    return bool(plan) and all(f"{i['name']}/".startswith(f"{plan[0][0]['name']}/") for i, _ in plan)
+
+
 class Bulk(Contents):
     def _local(self) -> Bulk:
         """This Env's adapter for local files."""
@@ -89,7 +98,9 @@ class Bulk(Contents):
             plan.append((info, base + below))
         return plan
 
-    def _transfer(self, plan: Plan, to: Bulk, callback: Any, overwrite: bool = True) -> None:
+    def _transfer(
+        self, plan: Plan, to: Bulk, callback: Any, whole: bool, overwrite: bool = True
+    ) -> None:
         def one(pair: tuple[Info, str]) -> None:
             source, target = self._uri(pair[0]["name"]), to._uri(pair[1])
             if to._intrans:
@@ -99,10 +110,14 @@ class Bulk(Contents):
                 to._with_parents(target, lambda: self.env.copy(source, target, overwrite=overwrite))
 
         callback.set_size(len(plan))
-        for info, target in plan:
-            if info["type"] == "directory":
-                to.makedirs(target, exist_ok=True)
-                callback.relative_update()
+        trees = [target for info, target in plan if info["type"] == "directory"]
+        to._map(lambda name: to.makedirs(name, exist_ok=True), trees)
+        if whole and _is_one_tree(plan) and is_tree(plan[0][0]) and not to._intrans:
+            source, target = self._uri(plan[0][0]["name"]), to._uri(plan[0][1])
+            self.env.copytree(source, target, overwrite=overwrite)  # it checks once, not per file
+            callback.relative_update(len(plan))
+            return
+        callback.relative_update(len(trees))
         store = (to if self._is_local else self)._locate("/").store
         files = [pair for pair in plan if pair[0]["type"] == "file"]
         for _ in transfer.in_parallel(store, one, files, lambda pair: pair[0]["size"]):
@@ -111,7 +126,12 @@ class Bulk(Contents):
     def copy(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: Any = None, **kw: Any
     ) -> None:
-        self._transfer(self._plan(path1, self, path2, recursive, maxdepth), self, DEFAULT_CALLBACK)
+        self._transfer(
+            self._plan(path1, self, path2, recursive, maxdepth),
+            self,
+            DEFAULT_CALLBACK,
+            _whole(path1, recursive, maxdepth),
+        )
 
     def cp_file(self, path1: Any, path2: Any, **kwargs: Any) -> None:
         self.copy([path1], [path2])
@@ -132,9 +152,11 @@ class Bulk(Contents):
             source, target = self._uri(pair[0]["name"]), self._uri(pair[1])
             self._with_parents(target, lambda: self.env.move(source, target))
 
-        top, target = plan[0][0]["name"], plan[0][1]
-        one_tree = all(f"{info['name']}/".startswith(f"{top}/") for info, _ in plan)
-        if one_tree and recursive and maxdepth is None and not self.exists(target):
+        if (
+            _whole(path1, recursive, maxdepth)
+            and _is_one_tree(plan)
+            and not self.exists(plan[0][1])
+        ):
             return move(plan[0])
         trees = [pair for pair in plan if is_tree(pair[0])]
         files = [pair for pair in plan if not is_tree(pair[0])]
@@ -164,7 +186,12 @@ class Bulk(Contents):
         **kw: Any,
     ) -> None:
         local = self._local()
-        self._transfer(self._plan(rpath, local, lpath, recursive, maxdepth), local, callback)
+        self._transfer(
+            self._plan(rpath, local, lpath, recursive, maxdepth),
+            local,
+            callback,
+            _whole(rpath, recursive, maxdepth),
+        )
 
     def put(
         self,
@@ -177,7 +204,9 @@ class Bulk(Contents):
     ) -> None:
         local = self._local()
         plan = local._plan(lpath, self, rpath, recursive, maxdepth)
-        local._transfer(plan, self, callback, kw.get("mode") != "create")
+        local._transfer(
+            plan, self, callback, _whole(lpath, recursive, maxdepth), kw.get("mode") != "create"
+        )
 
     def get_file(self, rpath: Any, lpath: Any = None, **kwargs: Any) -> None:
         if lpath is None or isfilelike(lpath) or kwargs.get("outfile"):

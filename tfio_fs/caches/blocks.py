@@ -151,7 +151,7 @@ class BlockStore:
             return block.data
 
     def get_hot(self, key: Hashable, index: int) -> Any:
-        """`get`, for a block that is already hot, and so holds `bytes`. This is the hottest path."""
+        """`get`, for a block that is already hot, and so holds `bytes`. Kept short for speed."""
         with self._lock:
             try:
                 block = self._files[key][index]

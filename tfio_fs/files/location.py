@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tfio_fs import errors
 from tfio_fs.caches.blocks import BlockStore
 from tfio_fs.caches.expiring import ExpiringCache
 from tfio_fs.errors import FAILURES, OpError, convert, reporting
-from tfio_fs.filesystem import FileStat, FileSystem
+from tfio_fs.filesystem import FileStat, FileSystem, Probe, first_found
 from tfio_fs.logic import uri as uris
 from tfio_fs.runtime.pool import Pool
 
@@ -44,7 +44,7 @@ class _Traced:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._fs, name)
-        if not callable(found) or name in ("translate_name", "check_name", "store_id"):
+        if not callable(found) or name in ("translate_name", "check_name", "store_id", "probes"):
             return found
 
         def call(path: str, *args: Any) -> Any:
@@ -153,32 +153,53 @@ class Location:
         if self.store.metadata is not None:
             self.store.metadata.clear()
 
-    def _recent_stat(self) -> FileStat:
-        if self.store.metadata is None:
-            return self.store.fs.stat(self.path)
-        return self.remembered("stat", lambda: self.store.fs.stat(self.path))
+    def _stat(self, fresh: bool, at_once: bool = False) -> FileStat:
+        fs = self.store.fs
+        if not fresh and self.store.metadata is not None:
+            return self.remembered("stat", lambda: self._stat(True))
+        if not fs.remote or not (probes := fs.probes(self.path)):
+            return fs.stat(self.path)
+        return first_found(self._overlapped(probes, 0 if at_once else 1))
 
-    def probe(self, operation: str = "stat", fresh: bool = True) -> FileStat | None:
-        """The stat, or None if nothing is there."""
+    def _overlapped(self, probes: Sequence[Probe], alone: int) -> Iterator[Probe]:
+        """The first few on their own, as they will usually do; then the rest together."""
+        yield from probes[:alone]
+        tasks = [self.store.pool.submit(probe) for probe in probes[alone:]]
+        for task in tasks:
+            task.wait()
+        yield from (task.result for task in tasks)
+
+    def probe(
+        self, operation: str = "stat", fresh: bool = True, at_once: bool = False
+    ) -> FileStat | None:
+        """The stat, or None if nothing is there. `at_once` says that a file is unlikely."""
         try:
-            return self.store.fs.stat(self.path) if fresh else self._recent_stat()
+            return self._stat(fresh, at_once)
         except ABSENT:
             return None
         except FAILURES as error:
             raise convert(error, operation, self.uri)  # noqa: B904
 
-    def peek(self, operation: str) -> FileStat | None:
+    def peek(self, operation: str, at_once: bool = True) -> FileStat | None:
         """Like `probe`, for checks that someone with the right to write, but not to look, skips."""
         try:
-            return self.probe(operation)
+            return self.probe(operation, True, at_once)
         except errors.PermissionDeniedError:
             if self.store.fs.implicit_parents:
                 return None
             raise
 
-    def stat(self, operation: str = "stat", fresh: bool = True) -> FileStat:
+    def may_be_directory(self) -> bool:
+        """False if that is quickly ruled out."""
         try:
-            return self.store.fs.stat(self.path) if fresh else self._recent_stat()
+            probes = self.store.fs.probes(self.path)
+            return not probes or probes[1]() is not None
+        except FAILURES:
+            return True
+
+    def stat(self, operation: str = "stat", fresh: bool = True, at_once: bool = False) -> FileStat:
+        try:
+            return self._stat(fresh, at_once)
         except FAILURES as error:
             raise self.explain(error, operation)  # noqa: B904
 
@@ -211,13 +232,13 @@ class Location:
         return precise
 
     def _is_directory(self) -> bool:
-        found = self.probe()
+        found = self.probe(at_once=True)
         return found is not None and found.is_directory
 
     def _is_below_file(self) -> bool:
         ancestor = self.parent()
         while ancestor is not None and not ancestor.is_root:
-            if (found := ancestor.probe()) is not None:
+            if (found := ancestor.probe(at_once=True)) is not None:
                 return not found.is_directory
             ancestor = ancestor.parent()
         return False
@@ -230,9 +251,11 @@ class Location:
             if not parent.stat(operation).is_directory:
                 raise errors.NotDirectoryError("a parent is a file")
 
-    def check_target(self, operation: str, replace: bool = True) -> FileStat | None:
-        """Check that a file can be put here, and return the one that is."""
-        found = self.peek(operation)
+    def check_target(
+        self, operation: str, replace: bool = True, likely: bool = False
+    ) -> FileStat | None:
+        """Check that a file can be put here, and return the one that is, which may be `likely`."""
+        found = self.peek(operation, not likely)
         if found is None:
             self.check_parent(operation)
         elif not replace:

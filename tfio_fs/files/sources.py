@@ -118,7 +118,8 @@ def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -
 
         tier = DiskTier.at(location)
         known = known or (tier.last_version() if tier else None)
-    if known and known.size > n > 0 and not offset and blocks.enabled:
+    large = known and known.size > (blocks.block_size if from_start else n)
+    if known and large and n and not offset and blocks.enabled:
         # If it has changed, its head is the part least likely to be wanted again.
         offset, n = (known.size - 1) // blocks.block_size * blocks.block_size, blocks.block_size
     reader: Reader = _Checked(_open(location, (offset, n), known), location)

@@ -32,7 +32,7 @@ def _check(location: Location, mode: WriteMode) -> FileStat | None:
         return None  # a plain write is one request
     if not location.path:
         raise location.error(errors.NotFoundError, "write", "no such file or directory")
-    return location.check_target("write", replace=mode != "x")
+    return location.check_target("write", replace=mode != "x", likely=mode == "a")
 
 
 def write_bytes(location: Location, data: ReadableBuffer, mode: WriteMode) -> None:

@@ -43,7 +43,7 @@ def _missing(location: Location, operation: str) -> list[Location]:
     current: Location | None = location
     while current is not None and not (missing and current.is_root):
         try:
-            found = current.probe(operation)
+            found = current.probe(operation, at_once=True)
         except errors.PermissionDeniedError:
             if not location.store.fs.implicit_parents:
                 raise
@@ -70,13 +70,16 @@ def mkdir(location: Location) -> None:
 
 def makedirs(location: Location) -> None:
     location.require("directories", "makedirs")
-    missing = _missing(location, "makedirs")
-    for directory in missing:
+    implicit = location.store.fs.implicit_parents
+
+    def make(directory: Location) -> None:
         try:
             make_dir(directory, "makedirs")
         except errors.PermissionDeniedError:  # rights may begin deeper than this marker
-            if directory is location or not location.store.fs.implicit_parents:
+            if directory is location or not implicit:
                 raise
+
+    list((location.store.map if implicit else map)(make, _missing(location, "makedirs")))
 
 
 def _is_link(location: Location, operation: str) -> bool:
@@ -87,7 +90,7 @@ def _is_link(location: Location, operation: str) -> bool:
 def remove(location: Location) -> None:
     location.require("write", "remove")
     if not _is_link(location, "remove"):
-        found = location.peek("remove")
+        found = location.peek("remove", at_once=False)
         if found is None or found.is_directory:
             with contextlib.suppress(errors.PermissionDeniedError):  # may delete, but not look
                 location.stat_file("remove")
@@ -114,7 +117,9 @@ def rmtree(location: Location) -> None:
     is_file = False
     try:
         location.require("write", "rmtree")
-        is_file = _is_link(location, "rmtree") or not location.stat("rmtree").is_directory
+        is_file = (
+            _is_link(location, "rmtree") or not location.stat("rmtree", at_once=True).is_directory
+        )
         if is_file:
             with changing(location, "rmtree"):
                 return location.store.fs.remove(location.path)

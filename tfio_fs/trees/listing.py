@@ -45,7 +45,7 @@ def names(location: Location, prefix: str = "") -> list[str]:
 
 
 def check_directory(location: Location, operation: str = "list") -> None:
-    if not location.stat(operation).is_directory:
+    if not location.stat(operation, at_once=True).is_directory:
         raise location.error(errors.NotDirectoryError, operation, "not a directory")
 
 

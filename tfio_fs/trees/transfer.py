@@ -106,11 +106,8 @@ def copy(
 
 def _check(target: Location, overwrite: bool) -> FileStat | None:
     """`check_target`, skipped where one cheap look shows that it would pass."""
-    fs = target.store.fs
-    if overwrite and fs.implicit_parents:
-        with contextlib.suppress(*errors.FAILURES):
-            if not fs.may_be_directory(target.path):
-                return None
+    if overwrite and target.store.fs.implicit_parents and not target.may_be_directory():
+        return None
     return target.check_target("copy", overwrite)
 
 

@@ -13,9 +13,11 @@ from tfio_fs.filesystem import (
     FileStat,
     FileSystem,
     MultipartUpload,
+    Probe,
     Progress,
     Reader,
     WriteMode,
+    first_found,
 )
 from tfio_fs.stores.s3 import directories, writing
 from tfio_fs.stores.s3.client import SETUP, Client
@@ -108,27 +110,25 @@ class S3FileSystem(FileSystem):
         return self._object(path).client.session.endpoint
 
     def stat(self, path: str) -> FileStat:
-        if path == "/":
-            return _DIRECTORY
-        target = self._object(path)
-        refusal: errors.OpError | None = None
-        if target.key and not path.endswith("/"):
-            try:
-                return target.stat()
-            except errors.NotFoundError:
-                pass
-            except errors.PermissionDeniedError as error:
-                refusal = error  # rights on `team/*` do not cover the key `team`
-        client, bucket, prefix = self._prefix(path)
-        if len(prefix.encode()) <= _MAX_KEY:
-            if directories.has_keys(client, bucket, prefix) or not prefix:
-                return _DIRECTORY
-            if not refusal and directories.hadoop_marker(target):
-                return _DIRECTORY
-        raise refusal or errors.NotFoundError("no such object or directory")
+        return _DIRECTORY if path == "/" else first_found(self.probes(path))
 
-    def may_be_directory(self, path: str) -> bool:
-        return not self._object(path).key or directories.has_keys(*self._prefix(path))
+    def probes(self, path: str) -> Sequence[Probe]:
+        if path == "/":
+            return ()
+        target, (client, bucket, prefix) = self._object(path), self._prefix(path)
+        named = bool(target.key) and not path.endswith("/")
+
+        def file() -> FileStat | None:
+            with contextlib.suppress(errors.NotFoundError):
+                return target.stat() if named else None
+            return None
+
+        def keys_below() -> FileStat | None:
+            fits = len(prefix.encode()) <= _MAX_KEY
+            found = fits and (directories.has_keys(client, bucket, prefix) or not prefix)
+            return _DIRECTORY if found else None
+
+        return file, keys_below, lambda: _DIRECTORY if directories.hadoop_marker(target) else None
 
     def read(self, path: str, offset: int, n: int) -> bytes:
         with contextlib.closing(self.open_reader(path, (offset, n), None)) as reader:

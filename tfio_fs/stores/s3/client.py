@@ -219,7 +219,9 @@ class Client:
             if mark != (now := progress()):
                 failed, mark, renewed = 0, now, False
             failed += 1
-            if isinstance(error, errors.UnauthenticatedError) and not renewed:
+            if isinstance(error, errors.UnauthenticatedError) and session.credentials is None:
+                self._session = None  # none were found: the next call looks again
+            elif isinstance(error, errors.UnauthenticatedError) and not renewed:
                 if renewed := self._renew(session):
                     continue
                 raise error
@@ -239,13 +241,10 @@ class Client:
             return session.credentials and session.credentials.get_frozen_credentials()
 
         with SETUP:
-            if self._session is stale and stale.credentials is not None:
+            if self._session is stale:
                 fresh = self._new_session()
                 if keys(fresh) != keys(stale):
                     self._session = fresh
-            elif self._session is stale:
-                self._session = None  # none were found: the next call looks again
-                return False
             return self._session is not stale
 
     def send(self, operation: str, params: dict[str, Any], full: bool = False) -> dict[str, Any]:
