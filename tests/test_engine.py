@@ -301,3 +301,9 @@ def test_a_file_object_follows_a_stride():
         assert file.read(10_000) == content(offset, 10_000)
         waited += env.cache_stats().misses > before
     assert waited <= 8
+
+
+def test_read_ranges_holds_a_bounded_amount_of_what_lies_between():
+    env, _ = setting(cache_bytes=8 * MIB, threads=4)
+    file, wanted = env.open_random_access(f"syn://{GIB}"), [(i * 500_000, 8) for i in range(900)]
+    assert peak_of(lambda: file.read_ranges(wanted)) < 150 * MIB

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import tfio_fs
 from tfio_fs import errors
 from tfio_fs.logic import ranges
-from tfio_fs.logic.readahead import ReadAhead, Trust
+from tfio_fs.logic.readahead import Habits, ReadAhead
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_merged_ranges_cover_the_originals_and_only_small_gaps(given_ranges, gap
 @given(st.lists(st.tuples(st.integers(-3, 3), st.integers(1, 4)), max_size=60), st.integers(1, 64))
 def test_read_ahead_stays_near_its_window(moves, megabytes):
     block, window, offset = 1 << 16, megabytes << 20, 1 << 30
-    policy = ReadAhead(1 << 31, block, Trust())
+    policy = ReadAhead(1 << 31, block, Habits())
     for jump, blocks in moves:
         offset += jump * block
         end = offset + blocks * block

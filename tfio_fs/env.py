@@ -18,6 +18,7 @@ from tfio_fs.files.opening import open_file
 from tfio_fs.files.random_access import RandomAccessFile
 from tfio_fs.filesystem import FileStat, FileSystem
 from tfio_fs.logic import uri as uris
+from tfio_fs.logic.readahead import Habits
 from tfio_fs.logic.uri import PathLike, split, to_text
 from tfio_fs.registry import Provider, Registry, UnknownScheme
 from tfio_fs.runtime import fork
@@ -86,6 +87,7 @@ class Env:
                 self._resources = Resources(
                     Pool(chosen.threads),
                     BlockStore(chosen.block_size, chosen.cache_bytes),
+                    Habits(),
                     disk,
                     ExpiringCache(math.inf, _MAX_REMEMBERED),
                     ExpiringCache(ttl, _MAX_REMEMBERED) if ttl else None,

@@ -10,45 +10,23 @@ from __future__ import annotations
 import math
 import threading
 import time
-import weakref
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
-from tfio_fs.caches.blocks import Block, BlockStore, Data, Fetch, Load
+from tfio_fs.caches.blocks import Block, Data, Fetch, Load
+from tfio_fs.files.location import Store
 from tfio_fs.filesystem import Reader, filled
 from tfio_fs.logic import ranges
 from tfio_fs.logic.ranges import Range
-from tfio_fs.logic.readahead import MIB, REQUEST, ReadAhead, Trust
+from tfio_fs.logic.readahead import HEAD, MIB, REQUEST, ReadAhead
 from tfio_fs.runtime import fork
-
-if TYPE_CHECKING:
-    from tfio_fs.files.location import Store
 
 _MIN_WINDOW, _MAX_WINDOW = 8 * MIB, 96 * MIB
 _FASTEST_READER = 1.6e9  # bytes a second
-_HEAD = 512 * 1024
 _USUAL_REQUEST = 0.04  # seconds
 _MAX_CACHED_READ = 16 * MIB
 _BEHIND = 8 * MIB  # what a scan of a large file keeps of what it has passed
 _GAP = 512 * 1024  # fetched between two ranges, to save a request
-
-
-class _Shared:
-    """What the handles of one cache know of each other."""
-
-    def __init__(self) -> None:
-        self.streams: set[int] = set()  # those reading ahead, which divide the room for it
-        self.trust = Trust()
-        #: What a file object asks for as it opens: more while small files are being read whole.
-        self.head = _HEAD
-
-
-_shared: weakref.WeakKeyDictionary[BlockStore, _Shared] = weakref.WeakKeyDictionary()
-
-
-def shared(cache: BlockStore) -> _Shared:
-    return _shared.get(cache) or _shared.setdefault(cache, _Shared())
 
 
 class CachedReader(Reader):
@@ -63,9 +41,8 @@ class CachedReader(Reader):
         self._room = budget * 3 // 8  # for the read-ahead of all handles together
         self._behind = min(_BEHIND, budget // 8) if stat.size > budget // 2 else None
         self._span = max(1, REQUEST // self._block)
-        self._shared = shared(self._cache)
-        self._policy = ReadAhead(stat.size, self._block, self._shared.trust, from_start)
-        self._streams = self._shared.streams
+        self._habits, self._streams = store.habits, store.habits.streams
+        self._policy = ReadAhead(stat.size, self._block, store.habits, from_start)
         self._lock, self._generation = threading.Lock(), fork.generation
         self._token = object()
         self._quickest = math.inf  # the seconds that a full request has taken
@@ -115,14 +92,15 @@ class CachedReader(Reader):
         results = [b""] * len(wanted)
         batch: list[int] = []
         large: list[int] = []
-        charge = 0
+        charge = reached = 0
         for i in sorted(range(len(wanted)), key=wanted.__getitem__):
             start, end = wanted[i]
             if end - start > self._largest:
                 large.append(i)
             elif end > start:
                 batch.append(i)
-                charge += end - start + 2 * self._block
+                gap, reached = start - reached, max(reached, end)
+                charge += end - start + 2 * self._block + (gap if 0 < gap <= 2 * _GAP else 0)
                 if charge >= _MAX_WINDOW:  # a batch's blocks are all held at once
                     self._read_batch(wanted, batch, results)
                     batch, charge = [], 0
@@ -143,9 +121,9 @@ class CachedReader(Reader):
 
     def close(self) -> None:
         self._closed = True
-        if self._size > _HEAD:
+        if self._size > HEAD:
             read_whole = self._in_order and self._end == self._size <= REQUEST
-            self._shared.head = REQUEST if read_whole else _HEAD
+            self._habits.head = REQUEST if read_whole else HEAD
         with self._guard():
             self._policy.on_stop()
         self._streams.discard(id(self._token))
@@ -232,9 +210,8 @@ class CachedReader(Reader):
 
     def _observe(self, start: int, end: int) -> list[Range]:
         # Enough to hide the quickest request seen. More would only cost memory.
-        enough = (
-            _USUAL_REQUEST if self._quickest == math.inf else self._quickest
-        ) * _FASTEST_READER
+        seconds = _USUAL_REQUEST if self._quickest == math.inf else self._quickest
+        enough = seconds * _FASTEST_READER
         window = min(self._window(), _MAX_WINDOW, max(_MIN_WINDOW, int(enough)))
         with self._guard():
             ahead = self._policy.on_read(start, end, window)
@@ -289,9 +266,7 @@ class CachedReader(Reader):
         needed = list(self._indexes(wanted[i] for i in batch))
         absent = ((i * block, i * block + 1) for i in needed if not self._cache.holds(self._key, i))
         indexes = sorted({*needed, *self._indexes(absent, _GAP)})
-        datas = dict(
-            zip(indexes, self._gather(indexes, object()), strict=True)
-        )  # a scan of its own
+        datas = dict(zip(indexes, self._gather(indexes, scan=object()), strict=True))
         for i in batch:
             start, end = wanted[i]
             results[i] = b"".join(

@@ -12,6 +12,7 @@ from tfio_fs.caches.expiring import ExpiringCache
 from tfio_fs.errors import FAILURES, OpError, convert, reporting
 from tfio_fs.filesystem import FileStat, FileSystem, Probe, first_found
 from tfio_fs.logic import uri as uris
+from tfio_fs.logic.readahead import Habits
 from tfio_fs.runtime.pool import Pool
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Resources(NamedTuple):
 
     pool: Pool
     blocks: BlockStore
+    habits: Habits
     disk: DiskCache | None
     #: The version last opened at each path, for conditional requests.
     versions: ExpiringCache[FileStat]
@@ -61,7 +63,7 @@ class Store:
         self.plugin = self.fs = fs
         self.offers = fs.offers()
         self.cached, self.recipe = cached, recipe
-        self.pool, self.blocks, self.disk, self.versions, self.metadata = resources
+        self.pool, self.blocks, self.habits, self.disk, self.versions, self.metadata = resources
         logging = sys.modules.get("logging")  # if nobody imported it, nobody is listening
         if logging and (log := logging.getLogger("tfio_fs")).isEnabledFor(logging.DEBUG):
             self.fs = _Traced(fs, log)  # type: ignore[assignment]

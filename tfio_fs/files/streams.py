@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from tfio_fs import errors
 from tfio_fs.errors import FAILURES, convert
-from tfio_fs.files.cached import CachedReader, shared
+from tfio_fs.files.cached import CachedReader
 from tfio_fs.files.location import Location
 from tfio_fs.files.random_access import check_same, open_handle
 from tfio_fs.filesystem import FileStat, Reader, StreamOnlyError
@@ -121,8 +121,7 @@ def _reopen(recipe: Any, uri: str, stat: FileStat, position: int, text: Any) -> 
 def open_binary(location: Location) -> Any:
     """An io.BufferedReader. Unless it is a pipe's, it also has `size` and `stat`."""
     try:
-        head = shared(location.store.blocks).head if location.store.cached else 0
-        reader = open_handle(location, (0, head), True)
+        reader = open_handle(location, (0, location.store.habits.head), True)
     except StreamOnlyError as error:
         return error.stream
     stream: Any

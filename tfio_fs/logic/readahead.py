@@ -20,6 +20,7 @@ from tfio_fs.logic.ranges import Range
 MIB = 1 << 20
 #: The size and alignment of a request. It takes about as long to arrive as a round trip takes.
 REQUEST = 2 * MIB
+HEAD = 512 * 1024
 
 _MIN_RUN = 128 * 1024  # a header and its record are not yet a stream
 _RAMP = 4096  # so 128 KiB read earns a window of 4 MiB, and 512 KiB one of 64 MiB
@@ -31,17 +32,22 @@ _NEAR = 2 * MIB
 _BYTES_PER_MISS = 16 * MIB  # of a small file, before it is fetched whole
 
 
-class Trust:
-    """How far streams have lately kept their promise. The handles of a store share one."""
+class Habits:
+    """What the handles of one Env know of each other. A lost update only costs a little speed."""
 
     def __init__(self) -> None:
-        self.level = 1.0
+        #: How far streams have lately kept their promise.
+        self.trust = 1.0
+        #: The handles that are reading ahead, which divide the room for it.
+        self.streams: set[int] = set()
+        #: What a file object asks for as it opens: more while small files are being read whole.
+        self.head = HEAD
 
     def kept(self) -> None:
-        self.level = min(1.0, self.level * 4)
+        self.trust = min(1.0, self.trust * 4)
 
     def broken(self) -> None:
-        self.level = max(2.0**-12, self.level / 16)
+        self.trust = max(2.0**-12, self.trust / 16)
 
 
 class _Stream:
@@ -54,9 +60,11 @@ class _Stream:
 class ReadAhead:
     """Not thread-safe."""
 
-    def __init__(self, size: int, block_size: int, trust: Trust, from_start: bool = False) -> None:
+    def __init__(
+        self, size: int, block_size: int, habits: Habits, from_start: bool = False
+    ) -> None:
         """`from_start` takes a first read at offset 0 for a stream."""
-        self._size, self._block, self._trust = size, block_size, trust
+        self._size, self._block, self._habits = size, block_size, habits
         #: Streams by the block that their next read would start in, oldest first.
         self._streams = {0: _Stream(0)} if from_start else {}
         self._active: set[_Stream] = set()  # those with a window, seen since the last seek
@@ -94,9 +102,9 @@ class ReadAhead:
     def on_stop(self) -> None:
         """The reader has gone elsewhere, or closed the file."""
         if any(stream.frontier - stream.end > stream.end - stream.start for stream in self._active):
-            self._trust.broken()
+            self._habits.broken()
         elif self._active:
-            self._trust.kept()
+            self._habits.kept()
         self._active.clear()
 
     def _skims(self, offset: int, end: int, jumped: bool) -> bool:
@@ -112,7 +120,7 @@ class ReadAhead:
         stream.end, run = end, end - stream.start
         window //= len(self._active)
         if not self._certain:
-            window = min(window, max(2 * run, int(run * run / _RAMP * self._trust.level)))
+            window = min(window, max(2 * run, int(run * run / _RAMP * self._habits.trust)))
         # Whole requests, or half windows where those are smaller, rather than a block each time.
         step = max(1, min(REQUEST, window // 2))
         target = min(self._size, (end + window) // step * step)
