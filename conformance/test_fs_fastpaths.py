@@ -125,5 +125,5 @@ def test_copy_reports_its_progress(site):
     site.needs("copy", "write")
     site.given(FILE)
     source, steps = site.path("F"), []
-    call = (site.fs.copy, source, site.path("x"), do(site.fs.stat, source), steps.append)
+    call = (site.fs.copy, source, site.path("x"), do(site.fs.stat, source), False, steps.append)
     expect(or_declined(4), *call, view=lambda _: sum(steps))

@@ -135,7 +135,10 @@ class Env:
         if store is None:
             with errors.reporting("access", uri):
                 filesystem = self._registry.get(scheme)
-            cached = self.settings.cached.get(scheme, filesystem.remote)
+            # A setting for one name of a filesystem, such as `file`, holds for its others.
+            chosen, providers = self.settings.cached, self._registry.providers
+            shared = (on for name, on in chosen.items() if providers.get(name) is filesystem)
+            cached = chosen.get(scheme, next(shared, filesystem.remote))
             store = Store(filesystem, cached, self.resources, self.recipe(scheme))
             store = self._stores.setdefault(scheme, store)
         return store.locate(uri, scheme, rest)

@@ -72,7 +72,7 @@ Probe: TypeAlias = Callable[[], FileStat | None]
 class Entry:
     """One name in a listing. Give `stat` if the listing holds it anyway."""
 
-    __slots__ = ("is_directory", "is_link", "name", "stat")
+    __slots__ = ("is_directory", "is_link", "is_special", "name", "stat")
 
     def __init__(
         self,
@@ -80,11 +80,14 @@ class Entry:
         is_directory: bool = False,
         stat: FileStat | None = None,
         is_link: bool = False,
+        is_special: bool = False,
     ) -> None:
         self.name = name
         self.is_directory = is_directory
         self.stat = stat
         self.is_link = is_link
+        #: A pipe, socket or device, which a tree copy refuses.
+        self.is_special = is_special
 
     def __repr__(self) -> str:
         return f"Entry({self.name!r}, {self.is_directory}, {self.stat}, {self.is_link})"
@@ -184,7 +187,9 @@ class FileSystem(ABC):
         """Delete up to 1,000 entries of `list_tree(path)`, and return those that stay, with why."""
         raise UnimplementedError
 
-    def copy(self, source: str, target: str, stat: FileStat, progress: Progress) -> None:
+    def copy(
+        self, source: str, target: str, stat: FileStat, exclusive: bool, progress: Progress
+    ) -> None:
         """Copy the version `stat` of a file, as `write` would. Report bytes done to `progress`."""
         raise UnimplementedError
 

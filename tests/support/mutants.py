@@ -284,7 +284,7 @@ class RenameIsCopyThenDelete(Plain):
 
 @mutant("CopyFileOverwrite")
 class CopyKeepsOldTarget(Fast):
-    def copy(self, source, target, stat, progress):
+    def copy(self, source, target, stat, exclusive, progress):
         with contextlib.suppress(FileExistsError):
             self.write(target, self.whole(source), True)
         progress(stat.size)

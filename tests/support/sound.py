@@ -138,8 +138,8 @@ class Fast(Plain):
             (self.remove_dir if entry.is_directory else self.remove)(f"{path}/{entry.name}")
         return []
 
-    def copy(self, source, target, stat, progress):
-        self.store.copy(source, target, stat, progress)
+    def copy(self, source, target, stat, exclusive, progress):
+        self.store.copy(source, target, stat, exclusive, progress)
 
     def rename(self, source, target):
         self.store.rename(source, target)

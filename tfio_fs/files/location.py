@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -126,6 +127,17 @@ class Location:
         if self.is_root or not slash or name == ".." or "://" in self.path:
             return None
         return Location(self.store, head or "/", self.uri)
+
+    def anchored(self) -> Location:
+        """For a handle: the same file after the working directory changes."""
+        if self.path[:1] in ("/", "") or "://" in self.path:
+            return self
+        return Location(self.store, os.path.join(os.getcwd(), self.path), self.uri)
+
+    @property
+    def address(self) -> str:
+        """What to locate it by again."""
+        return self.uri if uris.split(self.uri)[0] else self.path
 
     def respell(self, uri: str) -> Location:
         """Another URI of the same scheme."""

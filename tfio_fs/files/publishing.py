@@ -158,6 +158,14 @@ class WritableText(io.TextIOWrapper):
 
     buffer: Any
 
+    def __init__(self, buffer: Any, *options: Any) -> None:
+        # Only of a seekable file does it ask the position, which decides on a byte order mark.
+        buffer.seekable = lambda: True
+        try:
+            super().__init__(buffer, *options)
+        finally:
+            del buffer.seekable
+
     @property
     def mode(self) -> str:
         return str(self.buffer.mode).replace("b", "")

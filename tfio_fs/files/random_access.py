@@ -66,6 +66,8 @@ def _warm(location: Location, first: tuple[int, int]) -> None:
 
 def check_same(location: Location, then: FileStat, now: FileStat) -> None:
     """For a handle that is being unpickled."""
+    if not location.store.fs.remote:  # a local version also changes with chmod, or a new link
+        then, now = then._replace(version=None), now._replace(version=None)
     if not now.same_version(then):
         raise location.error(errors.AbortedError, "open", "changed since the handle was pickled")
 
@@ -82,7 +84,7 @@ class RandomAccessFile:
 
     def __init__(self, location: Location, expected: Sequence[Range] = ()) -> None:
         """`expected` are ranges about to be read. Opening fetches them, saving a round trip."""
-        self._location = location
+        self._location = location.anchored()
         first, *others = _openings(location, expected)
         early = [location.store.pool.submit(partial(_warm, location, each)) for each in others]
         try:
@@ -163,7 +165,7 @@ class RandomAccessFile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._open_reader()
-        return _reopen, (self._location.store.recipe, self.name, self.stat)
+        return _reopen, (self._location.store.recipe, self._location.address, self.stat)
 
     def __repr__(self) -> str:
         return f"<RandomAccessFile {errors.redact(self.name)!r}, {self.size} bytes>"

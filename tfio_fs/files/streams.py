@@ -105,7 +105,14 @@ def _reduce(
 ) -> tuple[Any, ...]:
     stream: Any = ref()
     text = (stream.encoding, stream.errors, newline) if hasattr(stream, "encoding") else None
-    return _reopen, (location.store.recipe, location.uri, stat, stream.tell(), text)
+    try:
+        position = stream.tell()
+    except OSError as error:
+        reason = (
+            "a text file has no position while it is being iterated; use readline(), not next()"
+        )
+        raise location.error(errors.FailedPreconditionError, "pickle", reason) from error
+    return _reopen, (location.store.recipe, location.address, stat, position, text)
 
 
 def _reopen(recipe: Any, uri: str, stat: FileStat, position: int, text: Any) -> IO[Any]:
@@ -138,7 +145,7 @@ def open_binary(location: Location) -> Any:
         _open_streams[id(stream.raw)] = ref, buffer_size
     stream.stat = reader.stat
     stream.size = reader.stat.size
-    stream.__reduce_ex__ = partial(_reduce, ref, location, reader.stat, None)
+    stream.__reduce_ex__ = partial(_reduce, ref, location.anchored(), reader.stat, None)
     return stream
 
 
@@ -150,5 +157,7 @@ def as_text(
     if hasattr(stream, "stat"):
         remote = location.store.fs.remote and not location.store.cached
         text._CHUNK_SIZE = _UNCACHED_BUFFER if remote else _TEXT_CHUNK
-        text.__reduce_ex__ = partial(_reduce, weakref.ref(text), location, stream.stat, newline)
+        text.__reduce_ex__ = partial(
+            _reduce, weakref.ref(text), location.anchored(), stream.stat, newline
+        )
     return text  # type: ignore[no-any-return]

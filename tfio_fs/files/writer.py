@@ -60,7 +60,7 @@ class RawWriter(io.RawIOBase):
     failure: BaseException | None = None
 
     def __init__(self, location: Location, mode: str) -> None:
-        self.location, self.name, self.mode = location, location.uri, mode
+        self.location, self.name, self.mode = location.anchored(), location.uri, mode
         self._generation = fork.generation
         fork.repair(self)
 
@@ -121,6 +121,7 @@ class Writer(RawWriter):
         self._base = found if mode == "a" else None
         self._position = self._end = self._base.size if self._base else 0
         self._appending = mode == "a"
+        self._published: FileStat | None = None  # by mode w or x, where the store has no `base`
         if not self._base:
             with errors.reporting("write", self.name):
                 self._upload = start_upload(location, mode, None, size)
@@ -197,13 +198,24 @@ class Writer(RawWriter):
             if self._upload is None and durable and self._unsynced:
                 self._upload = start_upload(self.location, "a", self._base, None)
             if self._upload is not None:
+                self._check_still_ours()
                 self._base = self._upload.commit(durable)
+                if self._base is None and self.mode != "ab":
+                    self._published = self.location.probe("write")
                 self._upload, self._appending, self._position = None, True, self._end
                 self._unsynced = not durable and not self.location.store.fs.remote
         except BaseException as error:
             raise self._fail(error)  # noqa: B904
         finally:
             self.location.changed()
+
+    def _check_still_ours(self) -> None:
+        """Appending to someone else's file would publish bytes that nobody wrote together."""
+        then = self._published
+        if then and then.size:  # a device or a pipe has no size
+            now = self.location.probe("write")
+            if now is None or (now.size, now.mtime_ns) != (then.size, then.mtime_ns):
+                raise errors.AbortedError("someone else changed the file after it was published")
 
     def _release(self) -> None:
         upload, self._upload = self._upload, None

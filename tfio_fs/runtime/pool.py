@@ -62,6 +62,8 @@ class Task(Generic[T]):
         if self._generation != fork.generation:  # the thread that had it is gone
             self._arm()
         self.run()
+        if self.error is not None and not isinstance(self.error, Exception):
+            raise self.error  # Ctrl-C arrived while this thread was running it
         while timeout > 0 and not self.done:
             if self._running.acquire(timeout=min(timeout, NAP)):
                 self._running.release()

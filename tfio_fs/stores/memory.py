@@ -135,9 +135,11 @@ class MemoryFileSystem(FileSystem):
                 raise _error(errno.ENOTEMPTY)
             self._detach(path)
 
-    def copy(self, source: str, target: str, stat: FileStat, progress: Progress) -> None:
+    def copy(
+        self, source: str, target: str, stat: FileStat, exclusive: bool, progress: Progress
+    ) -> None:
         reader = self.open_reader(source, (0, 0), None)
-        self.write(target, reader.read(0, reader.stat.size), False)
+        self.write(target, reader.read(0, reader.stat.size), exclusive)
         progress(reader.stat.size)
 
     def rename(self, source: str, target: str) -> None:

@@ -124,6 +124,12 @@ def rmtree(location: Location) -> None:
             with changing(location, "rmtree"):
                 return location.store.fs.remove(location.path)
         location.require("list", "rmtree")
+        if location.path == "." or (
+            location.path.split("/")[-1] == ".." and not location.store.fs.literal_names
+        ):
+            raise location.error(
+                errors.InvalidArgumentError, "rmtree", "name it other than by dots"
+            )
         if location.path == "/" and location.store.fs.buckets:
             raise location.error(errors.InvalidArgumentError, "rmtree", "name one bucket")
         unlisted: list[OpError] = []

@@ -196,7 +196,7 @@ def everything(top: Location, follow_links: bool = False, onerror: OnError = Non
     if found is not None:
         return found
     return [
-        Entry(level.relative + entry.name, entry.is_directory, entry.stat, entry.is_link)
+        Entry(level.relative + e.name, e.is_directory, e.stat, e.is_link, e.is_special)
         for level in descend(top, True, onerror, follow_links)
-        for entry in level.entries
+        for e in level.entries
     ]

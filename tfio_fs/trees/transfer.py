@@ -76,7 +76,7 @@ def _copy(
     if source.store.plugin is target.store.plugin and "copy" in source.store.offers:
         fallback = contextlib.suppress(errors.UnimplementedError, StreamOnlyError)
         with fallback, changes.changing(target, "copy"):
-            source.store.fs.copy(source.path, target.path, stat, progress)
+            source.store.fs.copy(source.path, target.path, stat, not overwrite, progress)
             return stat
     return _stream(source, target, not overwrite, progress)
 
@@ -161,11 +161,19 @@ def in_parallel(
     yield from store.map(call, [item for item in items if size(item) > _SMALL], _LARGE_AT_ONCE)
 
 
+def _loops(link: Location) -> bool:
+    parent = link.parent()
+    return parent is not None and _is_within(parent, link)
+
+
 def _check_names(source: Location, target: Location, found: list[Entry], operation: str) -> None:
     for entry in found:
         if not uris.is_plain(entry.name):
             reason = "this key is not a clean path, so it has no safe place in a copy of the tree"
             raise source.child(entry.name).error(errors.InvalidArgumentError, operation, reason)
+        if entry.is_special or (entry.is_link and _loops(source.child(entry.name))):
+            reason = "is a pipe, a device, or a link to a directory that holds it"
+            raise source.child(entry.name).error(errors.FailedPreconditionError, operation, reason)
         child = target.child(entry.name)
         with errors.reporting(operation, child.uri):
             target.store.fs.check_name(child.path)

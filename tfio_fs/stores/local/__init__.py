@@ -58,12 +58,8 @@ class LocalFileSystem(FileSystem):
 
     def list_dir(self, path: str, prefix: str) -> Iterable[Entry]:
         with os.scandir(path) as found:
-            # isdir, unlike DirEntry.is_dir, does not raise for a link that loops.
             return [
-                Entry(e.name, os.path.isdir(e), None, True)
-                if e.is_symlink()
-                else Entry(e.name, e.is_dir())
-                for e in found
+                Entry(e.name) if e.is_file(follow_symlinks=False) else _not_a_file(e) for e in found
             ]
 
     def list_names(self, path: str) -> list[str]:
@@ -86,7 +82,9 @@ class LocalFileSystem(FileSystem):
     def append(self, path: str, data: bytes) -> None:
         _store(open_upload(path, "a"), [data])
 
-    def copy(self, source: str, target: str, stat: FileStat, progress: Progress) -> None:
+    def copy(
+        self, source: str, target: str, stat: FileStat, exclusive: bool, progress: Progress
+    ) -> None:
         def chunks(reader: Reader) -> Iterable[bytes]:
             for offset in range(0, reader.stat.size, _COPY_CHUNK):
                 yield (chunk := reader.read(offset, min(_COPY_CHUNK, reader.stat.size - offset)))
@@ -94,7 +92,10 @@ class LocalFileSystem(FileSystem):
 
         # As with cp, a new copy of a private file is private.
         with contextlib.closing(open_reader(source)) as reader:
-            _store(open_upload(target, "w", os.stat(source).st_mode & 0o777), chunks(reader))
+            _store(
+                open_upload(target, "x" if exclusive else "w", os.stat(source).st_mode & 0o777),
+                chunks(reader),
+            )
 
     def remove(self, path: str) -> None:
         os.unlink(path)
@@ -115,6 +116,15 @@ class LocalFileSystem(FileSystem):
             os.unlink(source)
         else:
             os.replace(source, target)
+
+
+def _not_a_file(entry: os.DirEntry[str]) -> Entry:
+    if entry.is_dir(follow_symlinks=False):
+        return Entry(entry.name, True)
+    # These, unlike DirEntry's methods, do not raise for a link that loops.
+    is_directory = os.path.isdir(entry)
+    special = not (is_directory or os.path.isfile(entry)) and os.path.exists(entry)
+    return Entry(entry.name, is_directory, None, entry.is_symlink(), special)
 
 
 def _store(upload: Upload, chunks: Iterable[bytes]) -> None:

@@ -162,10 +162,13 @@ class S3FileSystem(FileSystem):
             base = target.stat()
         writing.put(target, "a", base, data)
 
-    def copy(self, source: str, target: str, stat: FileStat, progress: Progress) -> None:
+    def copy(
+        self, source: str, target: str, stat: FileStat, exclusive: bool, progress: Progress
+    ) -> None:
         old, new = self._file(source), self._file(target)
         if old.client is not new.client:
             raise errors.UnimplementedError("the buckets are reached with different settings")
+        # Servers ignore conditions on a copy's target, so `exclusive` rests on the core's check.
         writing.copy(old, new, stat, progress)
 
     def remove(self, path: str) -> None:
