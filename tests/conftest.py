@@ -1,6 +1,7 @@
 """Real servers on loopback, and a fresh Env and directory for each test."""
 
 import os
+import signal
 import uuid
 
 import pytest
@@ -11,6 +12,8 @@ import tfio_fs
 from tfio_fs.testing import servers
 
 servers.isolate()
+# A background job ignores Ctrl-C, and so would the processes that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 for name in [name for name in os.environ if name.startswith("TFIO_FS_")]:
     del os.environ[name]
 
