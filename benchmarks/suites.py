@@ -10,6 +10,7 @@ S3_PEERS = [
     "obstore",
     "CRT",
 ]
+_THREAD_SAFE = [peer for peer in S3_PEERS if peer != "filecache"]
 
 
 def _headline(title, workload, dataset, ours="functions", peers=S3_PEERS, where=25):
@@ -25,7 +26,7 @@ HEADLINE = [
     _headline("40 cold 4 KiB reads in 2 GiB", "cold_reads", "blob-2048"),
     _headline("read_ranges, 400 ranges in 256 MiB", "ranges", "blob-256"),
     _headline("60 files of 16 KiB, one by one", "one_by_one", "folders-2000"),
-    _headline("read_many, 2,000 files of 16 KiB", "read_many", "folders-2000"),
+    _headline("read_many, 2,000 files of 16 KiB", "read_many", "folders-2000", peers=_THREAD_SAFE),
     _headline("glob over 20 folders of 100 keys", "glob", "folders-2000", peers=["s3fs"]),
     _headline(
         "The same, against a filtered listing", "glob", "folders-2000", peers=["pyarrow", "obstore"]
