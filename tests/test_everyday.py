@@ -100,3 +100,25 @@ def test_ctrl_c_is_not_lost_in_work_whose_result_is_not_needed():
 
     with pytest.raises(KeyboardInterrupt):
         Task(interrupted).wait()
+
+
+class OneProbe(tfio_fs.MemoryFileSystem):
+    remote = implicit_parents = True
+
+    def probes(self, path):
+        return [lambda: self.stat(path)]
+
+
+def test_a_plugin_may_have_a_single_probe():
+    env = tfio_fs.Env()
+    env.register_scheme("one", OneProbe())
+    env.write_bytes("one://a", b"data")
+    env.copy("one://a", "one://b")
+    assert env.read_bytes("one://b") == b"data"
+
+
+def test_a_rename_onto_the_same_object_under_another_scheme_loses_nothing(s3):
+    s3.env.register_scheme("alias", tfio_fs.S3FileSystem(s3.endpoint))
+    with pytest.raises(errors.FailedPreconditionError, match="same file"):
+        s3.env.rename(s3.put("k", b"data"), f"alias://{s3.name}/k")
+    assert s3.get("k") == b"data"

@@ -56,8 +56,8 @@ class _DiskReader(Reader):
 
     def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
         name, length = self._request_at(offset)
-        absent = not (self._disk.has(name) or self._disk.has(self._name(offset, min(n, PIECE))))
-        if offset % REQUEST or n != length or size % PIECE or not (absent and self._disk.admits(n)):
+        whole = not offset % REQUEST and n == length and not size % PIECE and self._disk.admits(n)
+        if not whole or self._disk.has(name) or self._disk.has(self._name(offset, min(n, PIECE))):
             yield self.read(offset, n)
             return
         arrived = []  # a scan's usual case: pass the bytes on as they come

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -207,7 +208,7 @@ class Location:
         """False if that is quickly ruled out."""
         try:
             probes = self.store.fs.probes(self.path)
-            return not probes or probes[1]() is not None
+            return len(probes) < 2 or probes[1]() is not None
         except FAILURES:
             return True
 
@@ -233,7 +234,7 @@ class Location:
             return status
         try:
             checks = [self._is_below_file, self._is_directory][: 1 + as_file]
-            below_file, *directory = self.store.map(lambda check: check(), checks)
+            below_file, *directory = self.store.map(operator.call, checks)
         except OpError:
             return status
         if any(directory):

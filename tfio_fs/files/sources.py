@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from tfio_fs import errors
 from tfio_fs.files.cached import CachedReader
@@ -93,11 +93,16 @@ def open_source(
         raise location.explain(error, operation, as_file=True)  # noqa: B904
 
 
+def _key(location: Location, stat: FileStat) -> Hashable:
+    """What the blocks of one version are cached under."""
+    return location.store, location.path, stat.version, stat.size
+
+
 def is_held(location: Location, offset: int) -> bool:
     """Whether the cache has this offset, in the version that was last opened."""
     store = location.store
     last = store.versions.lookup((store, location.path))
-    key = last and (store, location.path, last.version, last.size)
+    key = last and _key(location, last)
     return key in store.blocks and store.blocks.holds(key, offset // store.blocks.block_size)
 
 
@@ -109,7 +114,7 @@ def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -
         n += offset % size
         offset, n = offset - offset % size, n + -n % size
     last = store.versions.lookup(name)
-    held = last and (*name, last.version, last.size) in blocks
+    held = last and _key(location, last) in blocks
     # A request for a range that is not held should bring it, changed or not.
     known = last if held and (not offset or is_held(location, offset)) else None
     tier = None
@@ -125,11 +130,11 @@ def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -
     reader: Reader = _Checked(_open(location, (offset, n), known), location)
     stat = reader.stat
     if last and last.version != stat.version:
-        blocks.remove_file((*name, last.version, last.size))
+        blocks.remove_file(_key(location, last))
     if stat.version is None:
         key: object = object()
     else:
-        key = (*name, stat.version, stat.size)
+        key = _key(location, stat)
         store.versions.insert(name, stat)
         if tier:
             reader = tier.wrap(reader, is_new=stat != known)
