@@ -4,7 +4,9 @@ import random
 import shutil
 import signal
 import stat
+import tarfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -206,3 +208,19 @@ def test_eight_processes_share_it_while_some_are_killed(tmp_path):
     used = sum(-(-path.stat().st_size // 4096) * 4096 for path in entries(tmp_path))
     assert 0.9 * BUDGET <= used <= 1.1 * BUDGET
     churn(tmp_path, data, 8)
+
+
+def test_a_cache_written_in_format_1_is_read(tmp_path):
+    with tarfile.open(Path(__file__).parent / "data/disk-cache-format-1.tar.gz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            path = tmp_path / f"tfio_fs-v1-{os.geteuid()}" / member.name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(archive.extractfile(member).read())
+    for name, data, offset, n in [
+        ("small", b"a small file\n", 0, 13),
+        ("é", b"0123456789" * 7000, 0, 70_000),
+        ("large", b"0123456789" * 300_000, 2_500_000, 10),
+    ]:
+        fs = Constant(data, "http://127.0.0.1:9", '"v1"')
+        with through(fs, tmp_path).open_random_access(f"const://{name}") as file:
+            assert (file.read(offset, n), fs.reads) == (data[offset:][:n], 0)
