@@ -14,6 +14,7 @@ import uuid
 
 import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 import tfio_fs
 from tfio_fs import errors, gfile
@@ -254,3 +255,18 @@ def test_a_store_without_versions_is_never_stale(protocol, tmp_path):
         inner.pipe_file(path, data)
         assert env.read_bytes(f"wrapped://{path}") == data
     inner.rm_file(path)
+
+
+class VersionFirst(MemoryFileSystem):
+    """s3fs puts its parameters in this order."""
+
+    def cat_file(self, path, version_id=None, start=None, end=None):
+        return super().cat_file(path, start, end)
+
+
+def test_a_range_is_passed_by_keyword(env):
+    inner, path = VersionFirst(), f"/{uuid.uuid4().hex}"
+    inner.pipe_file(path, b"A" * 65536 + b"B" * 65536)
+    env.register_scheme("wrapped", tfio_fs.FsspecFileSystem(inner))
+    with env.open_random_access(f"wrapped://{path}") as file:
+        assert file.read(0, 4) == b"AAAA"

@@ -127,7 +127,7 @@ class FsspecFileSystem(FileSystem):
 
     def read(self, path: str, offset: int, n: int) -> bytes:
         with as_status():
-            return bytes(self.fs.cat_file(self._name(path), offset, offset + n))
+            return bytes(self.fs.cat_file(self._name(path), start=offset, end=offset + n))
 
     def open_reader(self, path: str, first: tuple[int, int], known: FileStat | None) -> Reader:
         return web.WebReader(lambda: self.fs, path, first, known)
