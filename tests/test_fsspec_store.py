@@ -4,10 +4,12 @@ import contextlib
 import gzip
 import hashlib
 import http.server
+import io
 import pickle
 import random
 import subprocess
 import sys
+import tarfile
 import threading
 import traceback
 import uuid
@@ -270,3 +272,15 @@ def test_a_range_is_passed_by_keyword(env):
     env.register_scheme("wrapped", tfio_fs.FsspecFileSystem(inner))
     with env.open_random_access(f"wrapped://{path}") as file:
         assert file.read(0, 4) == b"AAAA"
+
+
+def test_a_backend_with_one_cursor_is_called_by_one_thread_at_a_time(env, tmp_path):
+    files = {f"f{i}": DATA[i * 5000 :][:20_000] for i in range(200)}
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for name, data in files.items():
+            member = tarfile.TarInfo(f"d/{name}")
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    env.register_scheme("packed", tfio_fs.FsspecFileSystem("tar", fo=str(tmp_path / "a.tar")))
+    env.copytree("packed://d", tmp_path / "out")
+    assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == files

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import select
 import tempfile
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -24,6 +26,8 @@ _WEB = {"http", "https"}
 _BUCKETS = {"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oci", "oss", "cos", "tos", "lakefs"}
 #: Real directories, and a real append. Some object stores take mode a for mode w.
 _POSIX = {"file", "local", "memory", "sftp", "ssh", "smb", "hdfs", "arrow_hdfs", "webhdfs"}
+#: Known to allow calls from many threads, as do all that are built on asyncio.
+_THREAD_SAFE = {"file", "local", "memory"}
 _VERSIONS = ("generation", "ETag", "etag", "VersionId", "sha256", "blob_id")
 _TIMES = ("mtime", "LastModified", "last_modified", "updated", "created")
 
@@ -48,7 +52,7 @@ def _describe(info: dict[str, Any]) -> FileStat:
 
 
 class FsspecFileSystem(FileSystem):
-    """Wraps an fsspec filesystem, or a protocol's name with its options. Thread-safe if that is."""
+    """Wraps an fsspec filesystem, or a protocol's name with its options. Thread-safe."""
 
     def __init__(self, fs: Any, **options: Any) -> None:
         if isinstance(fs, str):
@@ -62,20 +66,32 @@ class FsspecFileSystem(FileSystem):
         self._local = isinstance(fs, fsspec.implementations.local.LocalFileSystem)
         self.buckets = bool(protocols & _BUCKETS)
         self.implicit_parents = not self._posix
+        self._thread_safe = bool(fs.async_impl or protocols & _THREAD_SAFE)
+        self._lock = threading.RLock()
         fork.repair(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_lock": None}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _generation=fork.generation)
+        self.__dict__.update(state, _generation=fork.generation, _lock=threading.RLock())
         fork.repair(self)
 
     def after_fork(self) -> None:
         """A child shares the epoll of its parent's event loop, so closing an inherited session
         here would leave the parent deaf to those sockets. Give the child's copy an empty one.
         """
+        self._lock = threading.RLock()
         selector = getattr(getattr(self._fs, "_loop", None), "_selector", None)
         if selector is not None and hasattr(select, "epoll"):
             with select.epoll() as empty:
                 os.dup2(empty.fileno(), selector.fileno(), inheritable=False)
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Held for each call into the backend: an archive or a connection has one cursor."""
+        with contextlib.nullcontext() if self._thread_safe else self._lock, as_status():
+            yield
 
     @property
     def fs(self) -> Any:
@@ -121,12 +137,12 @@ class FsspecFileSystem(FileSystem):
             return web.stat(self.fs, path)
         if path == "/":
             return FileStat(is_directory=True)
-        with as_status():
+        with self.turn():
             self.fs.invalidate_cache()
             return _describe(self.fs.info(self._name(path)))
 
     def read(self, path: str, offset: int, n: int) -> bytes:
-        with as_status():
+        with self.turn():
             return bytes(self.fs.cat_file(self._name(path), start=offset, end=offset + n))
 
     def open_reader(self, path: str, first: tuple[int, int], known: FileStat | None) -> Reader:
@@ -135,7 +151,7 @@ class FsspecFileSystem(FileSystem):
     def list_dir(self, path: str, prefix: str) -> Iterable[Entry]:
         if not self.stat(path).is_directory:
             return []
-        with as_status():
+        with self.turn():
             found = self.fs.ls(self._name(path), detail=True)
         own = self.fs._strip_protocol(self._name(path)).strip("/")
         return [
@@ -152,7 +168,7 @@ class FsspecFileSystem(FileSystem):
     def write(self, path: str, data: bytes, exclusive: bool) -> None:
         if self._local:  # fsspec's would truncate in place
             return LocalFileSystem().write(path, data, exclusive)
-        with as_status():
+        with self.turn():
             if exclusive and self._posix:
                 with self.fs.open(self._name(path), "xb") as file:
                     file.write(data)
@@ -170,19 +186,19 @@ class FsspecFileSystem(FileSystem):
         return _Spooled(self, self._name(path))
 
     def append(self, path: str, data: bytes) -> None:
-        with as_status(), self.fs.open(self._name(path), "ab") as file:
+        with self.turn(), self.fs.open(self._name(path), "ab") as file:
             file.write(data)
 
     def remove(self, path: str) -> None:
-        with as_status():
+        with self.turn():
             self.fs.rm_file(self._name(path))
 
     def make_dir(self, path: str) -> None:
-        with as_status():
+        with self.turn():
             self.fs.mkdir(self._name(path), create_parents=False)
 
     def remove_dir(self, path: str) -> None:
-        with as_status():
+        with self.turn():
             self.fs.rmdir(self._name(path))
 
 
@@ -194,6 +210,6 @@ class _Spooled(Upload):
         self.file = self._staged = tempfile.NamedTemporaryFile()
 
     def commit(self, durable: bool) -> None:
-        with self._staged, as_status():
+        with self._staged, self._store.turn():
             self._staged.flush()
             self._store.fs.put_file(self._staged.name, self._name)
