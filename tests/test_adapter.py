@@ -281,3 +281,25 @@ def test_registration_is_opt_in(tmp_path):
         assert file.read() == stored
     with pytest.raises(errors.InvalidArgumentError, match="endpoint_url"):
         fsspec.open("optin://d/f.gz", endpoint_url="http://127.0.0.1:9")
+
+
+def test_a_keyword_that_is_not_honoured_is_refused(tmp_path):
+    fs, local = tfio_fs.as_fsspec("memory", tfio_fs.Env()), str(tmp_path / "f")
+    fs.pipe_file("/f", b"new")
+    fs.get("/f", local)
+    for keyword in ("version_id", "ServerSideEncryption"):
+        for call, *args in [
+            (fs.open, "/f", "wb"),
+            (fs.cat_file, "/f"),
+            (fs.cat, ["/f"]),
+            (fs.cat_ranges, ["/f"], 0, 1),
+            (fs.info, "/f"),
+            (fs.pipe, "/f", b""),
+            (fs.get, "/f", local),
+            (fs.put_file, local, "/f"),
+            (fs.cp_file, "/f", "/g"),
+            (fs.mv, "/f", "/g"),
+        ]:
+            with pytest.raises(OSError, match=keyword):
+                call(*args, **{keyword: "x"})
+    assert tree(fs, "") == {"f": "new"}

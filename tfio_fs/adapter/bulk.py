@@ -12,7 +12,7 @@ from fsspec.utils import isfilelike, other_paths
 
 from tfio_fs import errors
 from tfio_fs.adapter.contents import Contents
-from tfio_fs.adapter.queries import Info, is_tree
+from tfio_fs.adapter.queries import Info, is_tree, refuse_unknown
 from tfio_fs.logic import uri as uris
 from tfio_fs.trees import transfer
 
@@ -126,6 +126,7 @@ class Bulk(Contents):
     def copy(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: Any = None, **kw: Any
     ) -> None:
+        refuse_unknown(kw, "on_error")
         self._transfer(
             self._plan(path1, self, path2, recursive, maxdepth),
             self,
@@ -134,11 +135,12 @@ class Bulk(Contents):
         )
 
     def cp_file(self, path1: Any, path2: Any, **kwargs: Any) -> None:
-        self.copy([path1], [path2])
+        self.copy([path1], [path2], **kwargs)
 
     def mv(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: Any = None, **kw: Any
     ) -> None:
+        refuse_unknown(kw)
         if path1 == path2:
             return
         plan = self._plan(path1, self, path2, recursive, maxdepth, moving=True)
@@ -185,6 +187,7 @@ class Bulk(Contents):
         maxdepth: Any = None,
         **kw: Any,
     ) -> None:
+        refuse_unknown(kw)
         local = self._local()
         self._transfer(
             self._plan(rpath, local, lpath, recursive, maxdepth),
@@ -202,6 +205,7 @@ class Bulk(Contents):
         maxdepth: Any = None,
         **kw: Any,
     ) -> None:
+        refuse_unknown(kw, "mode")
         local = self._local()
         plan = local._plan(lpath, self, rpath, recursive, maxdepth)
         local._transfer(

@@ -12,7 +12,7 @@ from fsspec.core import get_compression
 
 from tfio_fs import errors
 from tfio_fs.adapter.files import Compressed, open_deferred
-from tfio_fs.adapter.queries import Queries
+from tfio_fs.adapter.queries import Queries, refuse_unknown
 from tfio_fs.files.opening import parse_mode
 from tfio_fs.files.publishing import WritableText
 from tfio_fs.files.random_access import RandomAccessFile
@@ -39,6 +39,7 @@ class Contents(Queries):
         compression: str | None = None,
         **kwargs: Any,
     ) -> Any:
+        refuse_unknown(kwargs, "encoding", "errors", "newline", "autocommit")
         kind, binary, plus = parse_mode(mode)
         uri, binary_mode = self._uri(path), kind + "b" + "+" * plus
         codec = get_compression(uri, compression)
@@ -70,6 +71,7 @@ class Contents(Queries):
     def cat_file(
         self, path: Any, start: int | None = None, end: int | None = None, **kw: Any
     ) -> Any:
+        refuse_unknown(kw)
         if not start and end is None:
             return self.env.read_bytes(self._uri(path))
         return self._slices(path, [(start, end)])[0]
@@ -89,6 +91,7 @@ class Contents(Queries):
         on_error: str = "return",
         **kw: Any,
     ) -> list[Any]:
+        refuse_unknown(kw)
         starts, ends = (
             x if isinstance(x, list | tuple) else [x] * len(paths) for x in (starts, ends)
         )
@@ -132,6 +135,7 @@ class Contents(Queries):
         return {k: v for k, v in pairs if on_error == "return" or not isinstance(v, OSError)}
 
     def pipe_file(self, path: Any, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
+        refuse_unknown(kwargs)
         uri, overwrite = self._uri(path), mode != "create"
         if self._intrans:
             with self.open(path, "wb" if overwrite else "xb") as file:
@@ -144,6 +148,7 @@ class Contents(Queries):
         self._map(lambda item: self.pipe_file(*item, **kwargs), items)
 
     def mkdir(self, path: Any, create_parents: bool = True, **kwargs: Any) -> None:
+        refuse_unknown(kwargs)
         if create_parents:
             return self.makedirs(path, exist_ok=self._locate(path).store.fs.implicit_parents)
         self.env.mkdir(self._uri(path))

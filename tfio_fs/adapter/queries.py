@@ -21,6 +21,18 @@ from tfio_fs.trees import listing
 
 Info = dict[str, Any]
 
+#: Keywords that only tune speed, or that ask for what is done anyway.
+_HINTS = frozenset(
+    ["batch_size", "block_size", "cache_options", "cache_type", "chunksize", "fill_cache", "max_concurrency", "refresh", "size"]
+)
+
+
+def refuse_unknown(keywords: dict[str, Any], *honoured: str) -> None:
+    """Dropping `version_id` or `ServerSideEncryption` would give or store the wrong bytes."""
+    given = {name for name, value in keywords.items() if value is not None}
+    if unknown := sorted(given - _HINTS - set(honoured)):
+        raise errors.InvalidArgumentError(f"the keywords {unknown} are not taken here")
+
 
 def _info(name: str, stat: FileStat) -> Info:
     kind = "directory" if stat.is_directory else "file"
@@ -78,9 +90,11 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return list(self._locate(self.root_marker).store.map(call, items))
 
     def info(self, path: Any, **kwargs: Any) -> Info:
+        refuse_unknown(kwargs)
         return _info(self._strip_protocol(path), self.env.stat(self._uri(path)))
 
     def exists(self, path: Any, **kwargs: Any) -> bool:
+        refuse_unknown(kwargs)
         return self.env.exists(self._uri(path))
 
     def isdir(self, path: Any) -> bool:
@@ -104,6 +118,7 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
             yield _info(prefix + entry.name, stat) | {"islink": entry.is_link}
 
     def ls(self, path: Any, detail: bool = False, **kwargs: Any) -> list[Any]:
+        refuse_unknown(kwargs)
         name, location = self._strip_protocol(path), self._locate(path)
         entries = [entry for entry in listing.entries(location) if entry.name]
         if not detail and entries:
