@@ -71,7 +71,8 @@ class Machine(RuleBasedStateMachine):
     def make_or_delete(self, data, name):
         directories = dict.fromkeys(("mkdir", "makedirs", "rmdir"), "directories")
         operation = data.draw(self.offered(remove="write", rmtree="list", **directories))
-        self.change(getattr(self.site.env, operation), name)
+        if operation != "mkdir" or not self.would_shadow(name.rpartition("/")[0]):
+            self.change(getattr(self.site.env, operation), name)
 
     @rule(data=st.data(), operation=st.sampled_from(["copy", "rename"]), to=names)
     def transfer(self, data, operation, to):

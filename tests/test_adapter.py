@@ -90,11 +90,10 @@ def test_no_commit_after_an_exception(where, opener, mode, data, compression, in
 
 @codecs
 @modes
-def test_a_dropped_writer_is_discarded(where, mode, data, compression):
+def test_a_dropped_writer_is_published(where, mode, data, compression):
     fs, top = where
-    with pytest.warns(errors.DiscardedWriteWarning):
-        fs.open(f"{top}/f", mode, compression=compression).write(data)
-    assert tree(fs, top) == {}
+    fs.open(f"{top}/f", mode, compression=compression).write(data)
+    assert fs.open(f"{top}/f", compression=compression).read() == b"new"
 
 
 @pytest.mark.parametrize("fails", [False, True])
@@ -187,7 +186,7 @@ def test_links_are_followed_by_a_copy_but_not_by_rm(tmp_path):
 def test_a_move_onto_itself_loses_nothing(where, source, target):
     fs, top = where
     fill(fs, top, "d/f")
-    fs.mkdir(f"{top}/d/empty")
+    fs.env.mkdir(fs.unstrip_protocol(f"{top}/d/empty"))
     fs.mv(f"{top}/{source}", f"{top}/{target}", recursive=True)
     assert tree(fs, top) == {"d/f": "d/f"} and fs.isdir(f"{top}/d/empty")
 

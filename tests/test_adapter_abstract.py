@@ -32,6 +32,10 @@ class Fixtures(abstract.AbstractFixtures):
         return path
 
     @pytest.fixture
+    def supports_empty_directories(self, fs):
+        return fs.protocol != "s3"  # as in s3fs, a directory goes with its last file
+
+    @pytest.fixture
     def fs_join(self):
         return posixpath.join
 

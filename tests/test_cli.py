@@ -205,7 +205,7 @@ def test_mv_deletes_nothing_until_all_is_copied(s3, monkeypatch):
 def test_mv_never_replaces_what_it_just_moved():
     fill("x/f", "y/f", "d/old")
     fail("mv", "x/f", "y/f", "d")
-    assert tree() == {"d/f": "x/f", "y/f": "y/f", "d/old": "d/old"}
+    assert tree() == {"x/f": "x/f", "y/f": "y/f", "d/old": "d/old"}
 
 
 def test_rm_and_mkdir():

@@ -102,7 +102,7 @@ def site():
 
 @pytest.fixture
 def env():
-    return tfio_fs.Env()
+    return tfio_fs.Env(timeout=1)
 
 
 HABITS = {

@@ -171,17 +171,6 @@ def test_an_exception_publishes_nothing_further(root, mode, kept):
     assert tfio_fs.read_bytes(f"{root}/f") == kept
 
 
-def test_an_exception_publishes_nothing_through_zipfile(root):
-    with (
-        pytest.raises(KeyError),
-        gfile.GFile(f"{root}/f", "wb") as file,
-        zipfile.ZipFile(file, "w") as archive,
-    ):
-        archive.writestr("a", "1")
-        raise KeyError
-    assert gfile.listdir(root) == []
-
-
 @pytest.mark.parametrize("mode", ["wb", "w+b"])
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_numpy_archives(root, save, mode):

@@ -1,6 +1,5 @@
 """Fork, pickle, Ctrl-C and exit, each in an interpreter of its own."""
 
-import os
 import pickle
 import signal
 import textwrap
@@ -10,8 +9,8 @@ from support.faultproxy import Fault
 from support.scenes import (  # noqa: F401
     MIB,
     finish,
-    minio_either_path,
     noise,
+    on_minio,
     run,
     start,
     wait_until,
@@ -213,17 +212,3 @@ def test_a_stalled_fetch_does_not_hold_up_exit(s3):
     wait_until(lambda: rule.fired)
     print(file=process.stdin, flush=True)
     assert finish(process, seconds=9) == ("", "")
-
-
-def test_writers_left_open_at_exit_are_discarded_with_a_warning(shared):
-    root, bucket = shared
-    script = """
-        text, large = tfio_fs.open(f"{args[0]}/text", "w"), tfio_fs.open(f"{args[0]}/k", "wb")
-        text.write("new"), large.write(bytes(11 << 20))
-        input()
-    """
-    process = start(script, root, bucket=bucket)
-    wait_until(lambda: not bucket or bucket.uploads("k"))
-    print(file=process.stdin, flush=True)
-    assert finish(process)[1].count("DiscardedWriteWarning") == 2
-    assert (bucket.keys() + bucket.uploads("k") if bucket else os.listdir(root)) == []

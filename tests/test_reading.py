@@ -166,7 +166,8 @@ def test_another_programs_append_is_harmless(tmp_path):
     os.utime(path, (1, 1))
     with tfio_fs.open(path, "rb") as file, open(path, "ab", buffering=0) as other:
         other.write(b"more")
-        assert file.read() == DATA
+        assert file.read(len(DATA)) == DATA
+        assert file.read() == b"more"
 
 
 def test_pipes_and_files_with_no_size(tmp_path):

@@ -14,9 +14,9 @@ from support.faultproxy import Fault, error, xml
 from support.scenes import (  # noqa: F401
     MIB,
     methods,
-    minio_either_path,
-    moto_either_path,
     noise,
+    on_minio,
+    on_moto,
     run,
     wait_until,
 )
@@ -25,7 +25,7 @@ import tfio_fs
 from tfio_fs import errors
 from tfio_fs.testing import servers
 
-LARGE = noise(5 * MIB + 3)
+LARGE = noise(8 * MIB + 3)
 SECRET = "the-secret-key"
 
 
@@ -239,14 +239,14 @@ def test_keys_rotated_between_parts(b, new_user, users, monkeypatch, tmp_path, b
     file.write_text(f"[job]\naws_access_key_id={first}\naws_secret_access_key={SECRET}\n")
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
     with b.new_env({"profile": "job"}).open(f"{b.uri}/k", "wb") as f:
-        f.write(LARGE)
+        f.write(LARGE * 2)
         f.flush()
         wait_until(lambda: any(r.method == "PUT" and r.status for r in b.requests))
         file.write_text(file.read_text().replace(first, second))
         users.user_remove(first)
         if busy_first:
             b.proxy.add(Fault.SLOW_DOWN)
-    assert b.get("k") == LARGE
+    assert b.get("k") == LARGE * 2
     assert second in b.requests[-1].headers["authorization"]
 
 

@@ -7,8 +7,8 @@ from support.faultproxy import Fault, Response, error, xml
 from support.scenes import (  # noqa: F401
     fewer_attempts,
     methods,
-    minio_either_path,
-    moto_either_path,
+    on_minio,
+    on_moto,
     page,
 )
 

@@ -4,7 +4,7 @@ import os
 import unicodedata
 
 import pytest
-from support.scenes import minio_either_path, moto_either_path  # noqa: F401
+from support.scenes import on_minio, on_moto  # noqa: F401
 
 import tfio_fs
 from tfio_fs import errors

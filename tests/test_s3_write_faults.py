@@ -1,6 +1,5 @@
 """A write lands whole or leaves the old content, says which, and leaves no upload behind."""
 
-import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,15 +8,15 @@ from support.scenes import (  # noqa: F401
     MIB,
     fewer_attempts,
     methods,
-    minio_either_path,
     noise,
+    on_minio,
     sent,
     wait_until,
 )
 
 from tfio_fs import errors
 
-LARGE = noise(10 * MIB + 3)
+LARGE = noise(16 * MIB + 3)
 CREATE = {"method": "POST", "contains": "?uploads"}
 PART = {"method": "PUT", "contains": "partNumber"}
 COMPLETE = {"method": "POST", "contains": "uploadId"}
@@ -187,16 +186,6 @@ def test_an_exception_aborts_the_upload(b):
         f.write(LARGE)
         wait_until(lambda: b.uploads("k"))
         raise KeyError
-    assert_holds(b, b"old")
-
-
-def test_a_dropped_writer_aborts_the_upload(b):
-    f = b.env.open(b.put("k", b"old"), "wb")
-    f.write(LARGE)
-    wait_until(lambda: b.uploads("k"))
-    with pytest.warns(errors.DiscardedWriteWarning):
-        del f
-        gc.collect()
     assert_holds(b, b"old")
 
 

@@ -27,10 +27,11 @@ def parts_sent(bucket):
     return [size for _, size in sorted((int(match[1]), size) for match, size in found if match)]
 
 
-def test_parts_of_a_stream_grow():
+def test_parts_of_a_stream_are_equal_for_50_gib_and_then_grow():
     sizes = part_sizes()
     assert sizes == sorted(sizes)
-    assert (sizes[0], sizes[-1], sum(sizes)) == (5 * MIB, 5 * GIB, 29_180_500 * MIB)
+    assert sizes[: 50 * GIB // sizes[0]] == [8 * MIB] * 6400
+    assert (sizes[-1], sum(sizes)) == (5 * GIB, 10_902_400 * MIB)
 
 
 @pytest.mark.parametrize("size", [6 * MIB, 50_000 * MIB + 1, 5 << 40, LIMIT])
@@ -92,7 +93,7 @@ def test_appending_does_not_resend_a_large_object(minio_bucket):
             f.flush()
     assert b.get("k") == data + bytes(range(100))
     assert sent(b) + b.bytes_served < MIB
-    assert len(b.requests) == 1 + 5 * 100
+    assert len(b.requests) == 1 + 5 * 100 + 8  # the last are for learning that conditions work
 
 
 @pytest.mark.timeout(120)
@@ -153,7 +154,7 @@ def test_100000_entries_on_s3_take_a_request_per_thousand(s3):
     assert len(s3.env.listdir(f"{s3.uri}/d")) == 100_000
     assert listings.fired == 100
     s3.env.rmtree(f"{s3.uri}/d")
-    assert (listings.fired, deletes.fired) == (201, 100)
+    assert (listings.fired, deletes.fired) == (200, 100)
 
 
 def test_30_stars(tmp_path):

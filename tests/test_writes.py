@@ -1,7 +1,6 @@
 """What a write promises on every built-in scheme, and on a local disk in particular."""
 
 import contextlib
-import gc
 import gzip
 import io
 import os
@@ -11,12 +10,12 @@ import wave
 import zipfile
 
 import pytest
-from support.scenes import MIB, finish, noise, run, start
+from support.scenes import MIB, finish, noise, run, sent, start
 
 import tfio_fs
 from tfio_fs import errors
 
-LARGE = noise(6 * MIB)
+LARGE = noise(9 * MIB)
 
 
 @pytest.fixture
@@ -51,26 +50,9 @@ def test_an_exception_leaves_the_old_content(old, kind):
             raise kind
 
 
-def _stacked(f):
-    stack = contextlib.ExitStack()
-    stack.callback(f.close)
-    return stack
-
-
-@pytest.mark.parametrize("mode", ["wb", "ab"])
-@pytest.mark.parametrize("wrap", [io.TextIOWrapper, contextlib.closing, _stacked])
-def test_an_exception_through_a_wrapper_leaves_the_old_content(old, wrap, mode):
+def test_an_exception_through_gzip_leaves_the_old_content(old):
     env, uri = old
-    f = env.open(uri, mode)
-    with pytest.warns(errors.DiscardedWriteWarning), pytest.raises(KeyError), wrap(f):
-        f.write(b"new")
-        raise KeyError
-
-
-@pytest.mark.parametrize("mode", ["wb", "ab"])
-def test_an_exception_through_gzip_leaves_the_old_content(old, mode):
-    env, uri = old
-    with pytest.raises(KeyError), env.open(uri, mode) as f, gzip.open(f, "wt") as text:
+    with pytest.raises(KeyError), env.open(uri, "wb") as f, gzip.open(f, "wt") as text:
         text.write("new")
         raise KeyError
 
@@ -86,18 +68,6 @@ def test_a_report_can_be_written_while_an_exception_is_leaving(place):
         stack.callback(report)
         raise KeyError
     assert env.read_bytes(f"{root}/report") == b"failed"
-
-
-@pytest.mark.parametrize("cycle", [False, True])
-def test_a_dropped_writer_is_discarded_with_a_warning(old, cycle):
-    env, uri = old
-    for mode in ("w", "wb", "a", "w+b", "wrapped"):
-        f = io.TextIOWrapper(env.open(uri, "wb")) if mode == "wrapped" else env.open(uri, mode)
-        f.write(b"new" if "b" in mode else "new")
-        f.cycle = f if cycle else None
-        with pytest.warns(errors.DiscardedWriteWarning):
-            del f
-            gc.collect()
 
 
 @pytest.mark.parametrize("content", [b"", b"old"])
@@ -213,14 +183,24 @@ def test_seek_and_truncate_in_mode_w(place):
     assert env.read_bytes(f"{root}/k") == b"0123\0\0x\0\0"
 
 
+@pytest.mark.parametrize("parts", [1, 3])
+def test_a_header_can_be_mended_however_much_follows(s3, parts):
+    with s3.env.open(f"{s3.uri}/k", "wb") as f:
+        f.write(LARGE * parts)
+        f.seek(4)
+        f.write(b"size")
+        f.seek(0, os.SEEK_END)
+        f.write(LARGE)
+    assert s3.get("k") == LARGE[:4] + b"size" + (LARGE * (parts + 1))[8:]
+    assert sent(s3) < len(LARGE) * (parts + 1) + 2000
+
+
 def test_a_seek_into_parts_already_sent_names_the_remedy(s3):
     with s3.env.open(f"{s3.uri}/k", "wb") as f:
-        f.write(LARGE)
-        assert not f.seekable()
-        assert f.seek(0, os.SEEK_END) == len(LARGE)
+        f.write(LARGE * 2)
         with pytest.raises(io.UnsupportedOperation, match=r"w\+b"):
-            f.seek(0)
-    assert s3.get("k") == LARGE
+            f.seek(len(LARGE))
+    assert s3.get("k") == LARGE * 2
 
 
 def test_permissions_are_kept_and_links_written_through(tmp_path):

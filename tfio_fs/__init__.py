@@ -29,8 +29,9 @@ from tfio_fs.errors import (
     UnimplementedError,
     UnknownError,
 )
-from tfio_fs.files.random_access import RandomAccessFile
-from tfio_fs.filesystem import Entry, FileStat, FileSystem, MultipartUpload, Reader, Upload
+from tfio_fs.filesystem import Entry, FileStat, FileSystem, MultipartUpload, Options, Reader, Upload
+from tfio_fs.objectstore import Download, ObjectStore, Page
+from tfio_fs.reading.random_access import RandomAccessFile
 from tfio_fs.runtime.fork import lock as fork_safe_lock
 from tfio_fs.stores.local import LocalFileSystem
 from tfio_fs.stores.memory import MemoryFileSystem
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from tfio_fs.adapter import as_fsspec, register_with_fsspec
     from tfio_fs.stores.fsspec_store import FsspecFileSystem
     from tfio_fs.stores.s3 import S3FileSystem
+    from tfio_fs.stores.web import HttpFileSystem
 
 __version__ = "0.1.0"
 
@@ -49,11 +51,14 @@ open_memory_region = _default.open_memory_region
 read_bytes = _default.read_bytes
 write_bytes = _default.write_bytes
 read_many = _default.read_many
+read_slices = _default.read_slices
 stat = _default.stat
 exists = _default.exists
 isdir = _default.isdir
+isfile = _default.isfile
 getsize = _default.getsize
 listdir = _default.listdir
+scan = _default.scan
 walk = _default.walk
 glob = _default.glob
 mkdir = _default.mkdir
@@ -65,6 +70,7 @@ rename = _default.rename
 copy = _default.copy
 copytree = _default.copytree
 move = _default.move
+transfer = _default.transfer
 register_scheme = _default.register_scheme
 schemes = _default.schemes
 get_filesystem = _default.get_filesystem
@@ -76,6 +82,7 @@ flush_caches = _default.flush_caches
 # These import boto3 or fsspec, so they wait until they are asked for.
 _LAZY = {
     "S3FileSystem": "stores.s3",
+    "HttpFileSystem": "stores.web",
     "FsspecFileSystem": "stores.fsspec_store",
     "as_fsspec": "adapter",
     "register_with_fsspec": "adapter",
@@ -98,20 +105,25 @@ __all__ = [
     "CancelledError",
     "DataLossError",
     "DeadlineExceededError",
+    "Download",
     "Entry",
     "Env",
     "FailedPreconditionError",
     "FileStat",
     "FileSystem",
     "FsspecFileSystem",
+    "HttpFileSystem",
     "InternalError",
     "InvalidArgumentError",
     "LocalFileSystem",
     "MemoryFileSystem",
     "MultipartUpload",
     "NotFoundError",
+    "ObjectStore",
     "OpError",
+    "Options",
     "OutOfRangeError",
+    "Page",
     "PermissionDeniedError",
     "RandomAccessFile",
     "Reader",
@@ -136,6 +148,7 @@ __all__ = [
     "gfile",
     "glob",
     "isdir",
+    "isfile",
     "listdir",
     "makedirs",
     "mkdir",
@@ -145,14 +158,17 @@ __all__ = [
     "open_random_access",
     "read_bytes",
     "read_many",
+    "read_slices",
     "register_scheme",
     "register_with_fsspec",
     "remove",
     "rename",
     "rmdir",
     "rmtree",
+    "scan",
     "schemes",
     "stat",
+    "transfer",
     "translate_name",
     "walk",
     "write_bytes",

@@ -6,27 +6,36 @@ import math
 import os
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfio_fs import errors, settings
+from tfio_fs.access.location import Location, Resources, Store
 from tfio_fs.caches.blocks import BlockStore, CacheStats
 from tfio_fs.caches.expiring import ExpiringCache
-from tfio_fs.files import whole, writer
-from tfio_fs.files.location import Location, Resources, Store
-from tfio_fs.files.opening import open_file
-from tfio_fs.files.random_access import RandomAccessFile
-from tfio_fs.filesystem import FileStat, FileSystem
+from tfio_fs.filesystem import NO_OPTIONS, FileStat, FileSystem, Provider
 from tfio_fs.logic import uri as uris
 from tfio_fs.logic.readahead import Habits
 from tfio_fs.logic.uri import PathLike, split, to_text
-from tfio_fs.registry import Provider, Registry, UnknownScheme
+from tfio_fs.opening import open_file
+from tfio_fs.reading import whole
+from tfio_fs.reading.random_access import RandomAccessFile, read_slices
+from tfio_fs.registry import Registry
 from tfio_fs.runtime import fork
 from tfio_fs.runtime.pool import Pool
-from tfio_fs.trees import changes, globbing, listing, transfer
+from tfio_fs.trees import changes, globbing, listing
+from tfio_fs.trees.copying import FileProgress
+from tfio_fs.trees.planning import Existing
+from tfio_fs.trees.transfer import Transfer
+from tfio_fs.writing import uploads
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+
+    from tfio_fs.caches.disk import DiskCache
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _MAX_REMEMBERED = 16384
 _setup = fork.lock()
@@ -44,7 +53,7 @@ class Env:
         self._reset()
 
     def _reset(self) -> None:
-        self._resources: Resources | None = None
+        self._made: Resources | None = None
         self._stores: dict[str, Store] = {}
         self._token = os.urandom(16)
         _envs[self._token] = self
@@ -66,33 +75,41 @@ class Env:
             self._reset()
 
     def cache_stats(self) -> CacheStats:
-        return self.resources.blocks.stats()
+        return self._resources.blocks.stats()
 
     def flush_caches(self) -> None:
         """Forget the blocks, stats and listings held in memory."""
-        self.resources.blocks.flush()
-        if self.resources.metadata:
-            self.resources.metadata.clear()
+        self._resources.blocks.flush()
+        if self._resources.metadata:
+            self._resources.metadata.clear()
 
     @property
-    def resources(self) -> Resources:
+    def disk_cache(self) -> DiskCache | None:
+        return self._resources.disk
+
+    def map(self, call: Callable[[U], T], items: Iterable[U]) -> Iterator[T]:
+        """Like the builtin, in order, but on this Env's threads."""
+        return self._resources.pool.map(call, items)
+
+    @property
+    def _resources(self) -> Resources:
         with _setup:
-            if self._resources is None:
+            if self._made is None:
                 chosen, disk = self.settings, None
                 if chosen.cache_dir and chosen.disk_cache_bytes:
                     from tfio_fs.caches.disk import DiskCache
 
                     disk = DiskCache(chosen.cache_dir, chosen.disk_cache_bytes)
                 ttl = chosen.metadata_ttl
-                self._resources = Resources(
-                    Pool(chosen.threads),
+                self._made = Resources(
+                    Pool(chosen.threads, chosen.timeout),
                     BlockStore(chosen.block_size, chosen.cache_bytes),
                     Habits(),
                     disk,
                     ExpiringCache(math.inf, _MAX_REMEMBERED),
                     ExpiringCache(ttl, _MAX_REMEMBERED) if ttl else None,
                 )
-            return self._resources
+            return self._made
 
     # Schemes
 
@@ -122,28 +139,49 @@ class Env:
         scheme, rest = split(text)
         try:
             filesystem = self._registry.get(scheme)
-        except UnknownScheme:
+        except errors.UnknownSchemeError:
             return uris.translate(rest)
         with errors.reporting("translate", text):
             return filesystem.translate_name(scheme, rest)
 
-    def locate(self, path: PathLike) -> Location:
-        """For the fronts in this package: where every call starts."""
+    def _find(self, path: PathLike) -> Location:
+        """Where every call starts."""
+        return self._locate(path).resolved()
+
+    def _locate(self, path: PathLike) -> Location:
         uri = to_text(path)
         scheme, rest = split(uri)
-        store = self._stores.get(scheme)
-        if store is None:
+        if not scheme and ":/" in uri:
+            self._refuse_collapsed_uri(uri)
+        store = self._stores.get(scheme) or self._store(self._registry.main_name(scheme), uri)
+        return store.locate(uri, scheme, rest)
+
+    def _store(self, scheme: str, uri: str) -> Store:
+        if scheme not in self._stores:
             with errors.reporting("access", uri):
                 filesystem = self._registry.get(scheme)
             # A setting for one name of a filesystem, such as `file`, holds for its others.
             chosen, providers = self.settings.cached, self._registry.providers
             shared = (on for name, on in chosen.items() if providers.get(name) is filesystem)
             cached = chosen.get(scheme, next(shared, filesystem.remote))
-            store = Store(filesystem, cached, self.resources, self.recipe(scheme))
-            store = self._stores.setdefault(scheme, store)
-        return store.locate(uri, scheme, rest)
+            store = Store(filesystem, cached, self._resources, self.recipe(scheme))
+            self._stores.setdefault(scheme, store)
+        return self._stores[scheme]
+
+    def _refuse_collapsed_uri(self, path: str) -> None:
+        for found in uris.collapsed_schemes(path):
+            # Deeper in a path, as after Path.resolve(), it is refused unless that folder exists.
+            is_folder = found.start() and os.path.isdir(path[: found.end()])
+            if not is_folder and self._registry.knows(found[1].lower()):
+                raise errors.InvalidArgumentError(
+                    f"{errors.redact(path.replace(':/', '://', 1))!r} has lost a slash after its "
+                    f"scheme, as URIs do in pathlib.Path. Pass it as a string, or for a local "
+                    f"folder named {found[0]!r}, start the path with './'"
+                )
 
     def recipe(self, scheme: str) -> Recipe:
+        """For a pickle that needs only one of this Env's schemes."""
+        scheme = self._registry.main_name(scheme)
         provider = self._registry.providers.get(scheme)
         return Recipe(self, self._token, scheme, provider)
 
@@ -153,52 +191,99 @@ class Env:
         self,
         path: PathLike,
         mode: str = "r",
-        *,
+        buffering: int = -1,
         encoding: str | None = None,
         errors: str | None = None,
         newline: str | None = None,
+        closefd: bool = True,
+        opener: None = None,
+        *,
+        compression: str | None = None,
+        publish: str = "close",
     ) -> Any:
-        """Like the builtin, but text is UTF-8, and a write appears only at a clean close."""
-        return open_file(self.locate(path), mode, encoding, errors, newline)
+        """Like the builtin, but text is UTF-8, and a write appears whole or not at all."""
+        if opener is not None or not closefd:
+            raise ValueError("closefd and opener are for descriptors, and this opens a name")
+        text = (encoding, errors, newline)
+        file, state = open_file(
+            self._find(path), mode, buffering, text, compression, publish, NO_OPTIONS
+        )
+        if state is None:
+            return file
+        try:  # last of all: an interrupt must not drop a writer that would then publish nothing
+            file.writer.begin(file, state)
+            return file
+        except BaseException:
+            file.discard()
+            raise
 
     def open_random_access(self, path: PathLike) -> RandomAccessFile:
-        return RandomAccessFile(self.locate(path))
+        return RandomAccessFile(self._find(path))
 
     def open_memory_region(self, path: PathLike) -> memoryview:
         """A read-only view of a file that is not empty. A local file is mapped, not read."""
-        return whole.memory_region(self.locate(path))
+        return whole.memory_region(self._find(path))
 
     def read_bytes(self, path: PathLike) -> bytes:
-        return whole.read_bytes(self.locate(path))
+        return whole.read_bytes(self._find(path))
+
+    def read_slices(self, path: PathLike, slices: Sequence[slice]) -> list[bytes]:
+        """`read_bytes(path)[s]` for each, fetching only those bytes."""
+        return read_slices(self._find(path), slices)
 
     def read_many(self, paths: Iterable[PathLike]) -> Iterator[bytes]:
         """Each file's bytes, in order, read in parallel a bounded way ahead."""
         if isinstance(paths, str | bytes | os.PathLike):
             raise TypeError("read_many takes many paths; for one, use read_bytes")
-        return whole.read_many(map(self.locate, paths))
+        return whole.read_many(map(self._find, paths))
 
-    def write_bytes(self, path: PathLike, data: ReadableBuffer, *, overwrite: bool = True) -> None:
-        writer.write_bytes(self.locate(path), data, "w" if overwrite else "x")
+    def write_bytes(
+        self, path: PathLike, data: ReadableBuffer, *, overwrite: bool = True
+    ) -> FileStat:
+        return uploads.write_bytes(self._find(path), data, "w" if overwrite else "x", NO_OPTIONS)
 
     # Queries
 
-    def stat(self, path: PathLike) -> FileStat:
-        return self.locate(path).stat("stat", False)
+    def stat(self, path: PathLike, *, follow_links: bool = True) -> FileStat:
+        """Without `follow_links`, a link is no error wherever it leads, and has `is_link`."""
+        location = self._find(path)
+        if not follow_links and location.is_link("stat"):
+            return listing.stat_link(location)
+        return location.remembered("stat", lambda: location.stat("stat"))
+
+    def _stat_or_none(self, path: PathLike, operation: str) -> FileStat | None:
+        location = self._find(path)
+        if location.store.metadata is None:
+            return location.stat_or_none(operation)
+        return location.remembered("stat", lambda: location.stat_or_none(operation))
 
     def exists(self, path: PathLike) -> bool:
         """False only if nothing is there; a store that denies or cannot be reached raises."""
-        return self.locate(path).probe("exists", False) is not None
+        return self._stat_or_none(path, "exists") is not None
 
     def isdir(self, path: PathLike) -> bool:
-        found = self.locate(path).probe("isdir", False)
+        found = self._stat_or_none(path, "isdir")
         return found is not None and found.is_directory
 
+    def isfile(self, path: PathLike) -> bool:
+        location = self._find(path)
+        with errors.reporting("isfile", location.uri):
+            find = location.store.namespace.find_file
+            return location.remembered("file", lambda: find(location)) is not None
+
     def getsize(self, path: PathLike) -> int:
-        return self.locate(path).stat_file("getsize", False).size
+        location = self._find(path)
+        return location.remembered("file", lambda: location.stat_file("getsize")).size
 
     def listdir(self, path: PathLike) -> list[str]:
         """A directory's bare names, sorted."""
-        return listing.listdir(self.locate(path))
+        return listing.listdir(self._find(path))
+
+    def scan(
+        self, top: PathLike, recursive: bool = False, *, prefix: str = ""
+    ) -> Iterator[tuple[str, FileStat]]:
+        """Lazily, the URI and stat of each file and directory whose name starts with `prefix`."""
+        return listing.scan(self._find(top), recursive, prefix)
 
     def walk(
         self,
@@ -208,46 +293,74 @@ class Env:
         followlinks: bool = False,
     ) -> Iterator[tuple[str, list[str], list[str]]]:
         """Like os.walk, with full URIs. Without `onerror`, a failed listing raises."""
-        return listing.walk(self.locate(top), topdown, onerror, followlinks)
+        return listing.walk(self._find(top), topdown, onerror, followlinks)
 
-    def glob(self, pattern: PathLike) -> list[str]:
-        """The sorted URIs that match. `**` is any number of directories."""
-        return globbing.glob(to_text(pattern), self.locate)
+    def glob(self, pattern: PathLike, *, recursive: bool = True) -> list[str]:
+        """The sorted URIs that match. `**` is any number of directories, if `recursive`."""
+        return globbing.glob(to_text(pattern), self._find, recursive)
 
     # Changes
 
     def mkdir(self, path: PathLike) -> None:
-        changes.mkdir(self.locate(path))
+        changes.mkdir(self._find(path))
 
     def makedirs(self, path: PathLike) -> None:
         """Make a directory and its parents. It is no error if it exists."""
-        changes.makedirs(self.locate(path))
+        changes.makedirs(self._find(path))
 
     def remove(self, path: PathLike) -> None:
-        changes.remove(self.locate(path))
+        changes.remove(self._find(path))
 
     def rmdir(self, path: PathLike) -> None:
-        changes.rmdir(self.locate(path))
+        changes.rmdir(self._find(path))
 
     def rmtree(self, path: PathLike) -> None:
         """Delete all that can be. An error has `undeleted_files` and `undeleted_dirs`."""
-        changes.rmtree(self.locate(path))
+        changes.rmtree(self._find(path))
 
     def rename(self, src: PathLike, dst: PathLike, *, overwrite: bool = True) -> None:
         """Move a file, also between schemes."""
-        transfer.rename(self.locate(src), self.locate(dst), overwrite)
+        Transfer("rename", _existing(overwrite), True).file(self._find(src), self._find(dst))
 
-    def copy(self, src: PathLike, dst: PathLike, *, overwrite: bool = True) -> None:
+    def copy(
+        self,
+        src: PathLike,
+        dst: PathLike,
+        *,
+        overwrite: bool = True,
+        progress: FileProgress | None = None,
+    ) -> None:
         """Copy a file, also between schemes."""
-        transfer.copy(self.locate(src), self.locate(dst), overwrite)
+        how = Transfer("copy", _existing(overwrite), progress=progress)
+        how.file(self._find(src), self._find(dst))
 
     def copytree(self, src: PathLike, dst: PathLike, *, overwrite: bool = False) -> None:
         """Make `dst/x` a copy of each `src/x`. Every name is checked before anything is written."""
-        transfer.copytree(self.locate(src), self.locate(dst), overwrite)
+        Transfer("copytree", _existing(overwrite)).tree(self._find(src), self._find(dst))
 
     def move(self, src: PathLike, dst: PathLike, *, overwrite: bool = True) -> None:
         """Move a file, or a tree to a new or empty directory. All is copied before any goes."""
-        transfer.move(self.locate(src), self.locate(dst), overwrite)
+        self.transfer([(src, dst)], move=True, existing=_existing(overwrite))
+
+    def transfer(
+        self,
+        pairs: Iterable[tuple[PathLike, PathLike] | tuple[PathLike, PathLike, FileStat]],
+        *,
+        move: bool = False,
+        existing: Existing = "replace",
+        planned: Callable[[list[tuple[str, str, int]]], object] | None = None,
+        progress: FileProgress | None = None,
+    ) -> None:
+        """Copy or move many files and trees as one job. A pair may carry its source's stat."""
+        if existing not in ("replace", "refuse", "skip"):
+            raise errors.InvalidArgumentError("existing is 'replace', 'refuse' or 'skip'")
+        how = Transfer("move" if move else "copy", existing, move, NO_OPTIONS, planned, progress)
+        padded: list[Any] = [(*pair, None) for pair in pairs]
+        how.many([(self._find(pair[0]), self._find(pair[1]), pair[2]) for pair in padded])
+
+
+def _existing(overwrite: bool) -> Existing:
+    return "replace" if overwrite else "refuse"
 
 
 _envs: weakref.WeakValueDictionary[bytes, Env] = weakref.WeakValueDictionary()
@@ -265,15 +378,17 @@ class Recipe:
     """One scheme of an Env, in a form that pickles: as that Env where it exists, else a copy."""
 
     def __init__(self, env: Env, token: bytes, scheme: str, provider: Provider | None) -> None:
-        self.env, self._token, self._scheme, self._provider = env, token, scheme, provider
-        self.locate = env.locate
+        self.env, self._token, self._scheme, self.provider = env, token, scheme, provider
+        self.find = env._find
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = (self._token, self.env.settings._asdict(), self._scheme, self._provider)
-        return _find, state
+        state = (self._token, self.env.settings._asdict(), self._scheme, self.provider)
+        return _unpickle_recipe, state
 
 
-def _find(token: bytes, given: dict[str, Any], scheme: str, provider: Provider | None) -> Recipe:
+def _unpickle_recipe(
+    token: bytes, given: dict[str, Any], scheme: str, provider: Provider | None
+) -> Recipe:
     with _setup:
         env = _envs.get(token)
         if env is None or env._token != token:

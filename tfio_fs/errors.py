@@ -9,7 +9,7 @@ import enum
 import errno
 import re
 from collections.abc import Sequence
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any
 
 
@@ -47,6 +47,10 @@ class OpError(OSError):
     #: What a failed `rmtree` or `move` left behind, as URIs.
     undeleted_files: Sequence[str] = ()
     undeleted_dirs: Sequence[str] = ()
+    #: The status of the HTTP reply behind it, or 0.
+    http_status = 0
+    #: It has outlasted its retries, so nobody else should try again.
+    exhausted = False
     _errno: int | None = None
 
     def __init__(self, *args: Any, **named: Any) -> None:
@@ -145,12 +149,30 @@ class UnimplementedError(OpError, NotImplementedError):
     code = Code.UNIMPLEMENTED
 
 
+class UnknownSchemeError(UnimplementedError):
+    pass
+
+
 class InternalError(OpError):
     code = Code.INTERNAL
 
 
 class UnavailableError(OpError):
     code = Code.UNAVAILABLE
+
+
+class UnreachableError(UnavailableError):
+    """No connection could be made, so the request had no effect."""
+
+
+class StragglerError(UnavailableError):
+    """A transfer was given up for being slow, and is to be tried again at once."""
+
+
+class ThrottledError(UnavailableError):
+    """The store asks for fewer requests, and for a pause of `retry_after` seconds."""
+
+    retry_after = 0.0
 
 
 class DataLossError(OpError):
@@ -185,7 +207,8 @@ _ERRNO_NAMES: dict[type[OpError], str] = {
     "SHUTDOWN TXTBSY",
     AbortedError: "DEADLK STALE",
     UnimplementedError: "NOSYS NOTSUP AFNOSUPPORT PFNOSUPPORT PROTONOSUPPORT SOCKTNOSUPPORT XDEV",
-    UnavailableError: "AGAIN CONNREFUSED CONNABORTED CONNRESET INTR HOSTDOWN HOSTUNREACH NETDOWN "
+    UnreachableError: "CONNREFUSED",
+    UnavailableError: "AGAIN CONNABORTED CONNRESET INTR HOSTDOWN HOSTUNREACH NETDOWN "
     "NETRESET NETUNREACH NOLCK NOLINK NONET",
 }
 _BY_ERRNO = {
@@ -201,32 +224,87 @@ _BY_BUILTIN: dict[type[Exception], tuple[type[OpError], str]] = {
     IsADirectoryError: (IsDirectoryError, "is a directory"),
     NotADirectoryError: (NotDirectoryError, "not a directory"),
     TimeoutError: (DeadlineExceededError, "timed out"),
+    ConnectionRefusedError: (UnreachableError, "connection refused"),
     ConnectionError: (UnavailableError, "connection failed"),
     NotImplementedError: (UnimplementedError, "not offered by this filesystem"),
 }
 
 #: What a filesystem may raise. Anything else is a bug, and passes through as it is.
 FAILURES = (OSError, NotImplementedError)
+#: A path is not there.
+ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
 def redact(text: str) -> str:
     """Hide the passwords in any URLs, and the queries (often signed) of web URLs."""
-    text = re.sub(r"(://[^/:@\s]*:)[^/\s]*@", r"\1***@", text)
-    return re.sub(r"(?i)(\bhttps?://[^?\s]*\?)[^\s'\"]+", r"\1***", text)
+    text = re.sub(r"(?i)(\bhttps?://[^?\s]*\?)[^\s'\"]+", r"\1***", text)
+    # A password may hold a slash. A web URL's port and an ARN have a colon too, but hide nothing.
+    return re.sub(r"(?i)(://(?!arn:)[^/:@\s]*:)(?!\d{1,5}/)\S*@", r"\1***@", text)
+
+
+def _interruption_in(error: BaseException | None) -> BaseException | None:
+    while error is not None:
+        if not isinstance(error, Exception) or _passes_through_handler(error.__traceback__):
+            return error
+        error = None if isinstance(error, OpError) else error.__cause__
+    return None
+
+
+def is_interruption(error: BaseException | None) -> bool:
+    """Whether `error`, or what it wraps, is like Ctrl-C or came from a signal handler."""
+    return _interruption_in(error) is not None
+
+
+def raise_interruption(error: BaseException) -> None:
+    """Call this before retrying, converting or ignoring an error.
+
+    The TimeoutError of a user's alarm looks just like a socket's.
+    """
+    if (interruption := _interruption_in(error)) is not None:
+        raise interruption
+
+
+def _passes_through_handler(traceback: TracebackType | None) -> bool:
+    while traceback is not None and (deeper := traceback.tb_next) is not None:
+        ours = deeper.tb_frame.f_globals.get("__name__", "").startswith("tfio_fs.")
+        if not ours and _is_handler(deeper.tb_frame, traceback.tb_frame):
+            return True
+        traceback = deeper
+    return False
+
+
+def _is_handler(frame: FrameType, caller: FrameType) -> bool:
+    """Python hands a signal handler the frame that it interrupts."""
+    code, variables = frame.f_code, frame.f_locals
+    for value in variables.values():
+        if value is caller or (type(value) is tuple and any(item is caller for item in value)):
+            return True
+    if all(name in variables for name in code.co_varnames[: code.co_argcount]):
+        return False
+    import signal  # it has deleted an argument, as in `del signum, frame`
+
+    handlers = map(signal.getsignal, signal.valid_signals())
+    return any(getattr(handler, "__code__", None) is code for handler in handlers)
+
+
+def classify(error: BaseException) -> OpError:
+    """The status error for one of FAILURES."""
+    raise_interruption(error)
+    if isinstance(error, OpError):
+        return error
+    number, text = getattr(error, "errno", None), getattr(error, "strerror", None)
+    kinds = (kind for builtin, kind in _BY_BUILTIN.items() if isinstance(error, builtin))
+    cls, meaning = next(kinds, (UnknownError, type(error).__name__))
+    reason = text or (f"{meaning} ({error})" if error.args else meaning)
+    status = _BY_ERRNO.get(number, cls)(redact(str(reason)))
+    status.errno = number or status.errno
+    status.__cause__ = error
+    return status
 
 
 def convert(error: BaseException, operation: str, uri: str) -> OpError:
-    """The status error for one of FAILURES, naming the operation and URI unless it has them."""
-    if isinstance(error, OpError):
-        status = error
-    else:
-        number, text = getattr(error, "errno", None), getattr(error, "strerror", None)
-        kinds = (kind for builtin, kind in _BY_BUILTIN.items() if isinstance(error, builtin))
-        cls, meaning = next(kinds, (UnknownError, type(error).__name__))
-        reason = text or (f"{meaning} ({error})" if error.args else meaning)
-        status = _BY_ERRNO.get(number, cls)(redact(str(reason)))
-        status.errno = number or status.errno
-        status.__cause__ = error
+    """`classify`, naming the operation and the URI unless the error has them."""
+    status = classify(error)
     if status.uri is None:
         status.operation, status.uri = operation, uri
     return status
@@ -243,10 +321,26 @@ class reporting:
     def __enter__(self) -> None:
         pass
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, FAILURES):
             status = convert(error, self.operation, self.uri)
             if status is not error:
                 raise status
+
+
+class ignoring:
+    """Like contextlib.suppress, but it lets an interruption through."""
+
+    __slots__ = ("kinds",)
+
+    def __init__(self, *kinds: type[Exception]) -> None:
+        self.kinds = kinds
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, self.kinds):
+            raise_interruption(error)
+            return True
+        return False

@@ -15,15 +15,10 @@ from __future__ import annotations
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-from tfio_fs.errors import (
-    FailedPreconditionError,
-    NotFoundError,
-    UnauthenticatedError,
-    UnimplementedError,
-)
+from tfio_fs.errors import FailedPreconditionError, UnimplementedError
 from tfio_fs.logic import uri
 
 if TYPE_CHECKING:
@@ -58,6 +53,17 @@ class FileStat(NamedTuple):
     is_directory: bool = False
     #: Differs whenever the bytes differ. With None, no handle reuses another's cached blocks.
     version: str | None = None
+    content_type: str | None = None
+    metadata: Mapping[str, str] = {}
+    #: What a store that keeps old versions calls this one.
+    version_id: str | None = None
+    #: Whatever else the store said of the file, under its own names.
+    details: Mapping[str, str] = {}
+    #: The name is a symbolic link. Only `scan`, and `stat` without `follow_links`, look for that.
+    is_link: bool = False
+
+    def __hash__(self) -> int:
+        return hash(self[:4])
 
     def same_version(self, other: FileStat) -> bool:
         """By version or, failing that, by time."""
@@ -65,8 +71,35 @@ class FileStat(NamedTuple):
         return (self.size, mark) == (other.size, other.version or other.mtime_ns)
 
 
-#: One look at a path, which gives None if it finds nothing.
-Probe: TypeAlias = Callable[[], FileStat | None]
+class Options(NamedTuple):
+    """What a call asks for beyond the bytes.
+
+    A method gets one only if something is set, all that is set is in `FileSystem.takes`, and it
+    has a parameter named `options`. Otherwise the core refuses the call.
+    """
+
+    #: Write only if the file has this `version` still. If not, raise AbortedError.
+    if_version: str | None = None
+    content_type: str | None = None
+    metadata: Mapping[str, str] | None = None
+    #: For the `copy` in a move: keep the storage class, the encryption and the like.
+    preserve: bool | None = None
+    #: Raise FileExistsError instead of replacing.
+    exclusive: bool | None = None
+    #: Only for an ObjectStore's driver: see `get_object` and `kept_details`.
+    unless_version: str | None = None
+    details: Mapping[str, str] | None = None
+
+    def given(self) -> list[str]:
+        return [name for name, value in self._asdict().items() if value is not None]
+
+
+NO_OPTIONS = Options()
+DIRECTORY = FileStat(is_directory=True)
+
+
+def ignore(count: int) -> None:
+    """The Progress of a caller that wants none."""
 
 
 class Entry:
@@ -104,6 +137,8 @@ class FileSystem(ABC):
     buckets = False
     #: Names such as `d//x` can exist. Such a spelling, where `stat` finds it, is passed uncleaned.
     literal_names = False
+    #: The fields of Options that it honours.
+    takes: frozenset[str] = frozenset()
 
     @abstractmethod
     def stat(self, path: str) -> FileStat:
@@ -124,8 +159,8 @@ class FileSystem(ABC):
 
     # Writing
 
-    def write(self, path: str, data: bytes, exclusive: bool) -> None:
-        """Create or replace a file, whole or not at all.
+    def write(self, path: str, data: bytes, exclusive: bool) -> FileStat | None:
+        """Create or replace a file, whole or not at all. Return its stat, or the core will ask.
 
         If `exclusive`, raise FileExistsError instead of replacing; of racing calls, one wins.
         """
@@ -137,7 +172,7 @@ class FileSystem(ABC):
 
     # Appending
 
-    def append(self, path: str, data: bytes) -> None:
+    def append(self, path: str, data: bytes) -> FileStat | None:
         """Add to the end of a file, creating it if need be. Never lose another appender's bytes."""
         raise UnimplementedError("this filesystem cannot append")
 
@@ -206,13 +241,6 @@ class FileSystem(ABC):
     def check_name(self, path: str) -> None:  # noqa: B027
         """Raise InvalidArgumentError if no file can have this path. A tree copy asks first."""
 
-    def probes(self, path: str) -> Sequence[Probe]:
-        """Where `stat` takes several requests, each of them, for the core to send at once.
-
-        The first looks for a file, and the others for a directory. See `first_found`.
-        """
-        return ()
-
     def is_link(self, path: str) -> bool:
         """Whether `path` is a symbolic link, which `stat` follows and `remove` does not."""
         return False
@@ -220,6 +248,10 @@ class FileSystem(ABC):
     def real_path(self, path: str) -> str:
         """The one spelling of a path, where links or relative paths give it several."""
         return path
+
+    def os_path(self, path: str) -> str | None:
+        """Where the operating system finds this file, if it is on this machine."""
+        return None
 
     def store_id(self, path: str) -> str | None:
         """Text that tells the store holding `path` from every other, the same in every process.
@@ -238,18 +270,8 @@ class FileSystem(ABC):
         )
 
 
-def first_found(probes: Iterable[Probe]) -> FileStat:
-    """The first answer. A denial is raised only if no later probe finds anything."""
-    denial = None
-    for probe in probes:
-        try:
-            if found := probe():
-                return found
-        except UnauthenticatedError:
-            raise
-        except PermissionError as error:
-            denial = denial or error
-    raise denial or NotFoundError("no such file or directory")
+#: What a scheme is registered with.
+Provider: TypeAlias = FileSystem | Callable[[], FileSystem]
 
 
 class Reader(ABC):
@@ -261,8 +283,6 @@ class Reader(ABC):
     stat: FileStat
     #: The (offset, n) that opening has already asked the store for. The core reads it first.
     ready = (0, 0)
-    #: The whole file, if it is at hand.
-    data: bytes | None = None
 
     @abstractmethod
     def read(self, offset: int, n: int) -> bytes: ...
@@ -273,6 +293,13 @@ class Reader(ABC):
     def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
         """The range as it arrives, in multiples of `size` but for the last piece."""
         yield self.read(offset, n)
+
+    def grown(self) -> int:
+        """The size now, if the file has only been appended to. Reads may then go that far."""
+        return self.stat.size
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("only a local file has a descriptor")
 
     def close(self) -> None:  # noqa: B027
         """Called once nothing is reading."""
@@ -289,14 +316,15 @@ def filled(n: int, fill: Callable[[memoryview], object]) -> bytes:
 class BytesReader(Reader):
     """A Reader of bytes in memory."""
 
-    data: bytes
-
     def __init__(self, data: bytes, stat: FileStat) -> None:
         self.data = data
         self.stat = stat
 
     def read(self, offset: int, n: int) -> bytes:
         return self.data[offset : offset + n]
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        buffer[:] = memoryview(self.data)[offset : offset + len(buffer)]
 
 
 class StreamOnlyError(FailedPreconditionError):
@@ -310,10 +338,12 @@ class Upload(ABC):
 
     #: The core writes here, and seeks if it can. Readers see nothing of it before `commit`.
     file: IO[bytes]
+    #: `file` is the target itself, such as a pipe, so there is nothing to commit.
+    in_place = False
 
     @abstractmethod
     def commit(self, durable: bool) -> FileStat | None:
-        """Publish; if `durable`, so as to survive a power cut. Return the next append's `base`."""
+        """Publish; if `durable`, so as to survive a power cut. Return the new stat, if known."""
 
     def abort(self) -> None:
         """Leave the store as it was."""
@@ -329,11 +359,17 @@ class MultipartUpload(ABC):
 
     @abstractmethod
     def put_part(self, index: int, data: IO[bytes]) -> None:
-        """Store one part, a seekable file. Called from many threads, in any order."""
+        """Store one part. Called from many threads, in any order, and again after a fault.
+
+        `data` is a seekable file at its start. It may be closed, and is valid only during the call.
+        """
 
     @abstractmethod
     def commit(self, whole: IO[bytes] | None) -> FileStat:
-        """Publish the parts or, if none was put, `whole`."""
+        """Publish the parts or, if none was put, `whole`, a file like `put_part`'s."""
+
+    def start(self) -> None:  # noqa: B027
+        """Prepare for parts. The first may arrive last, since its header may yet be mended."""
 
     @abstractmethod
     def abort(self) -> None:

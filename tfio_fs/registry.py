@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from tfio_fs import errors
-from tfio_fs.filesystem import FileSystem
+from tfio_fs.filesystem import FileSystem, Provider
 from tfio_fs.logic import uri
 from tfio_fs.runtime import fork
 from tfio_fs.stores.local import LocalFileSystem
@@ -15,8 +14,6 @@ from tfio_fs.stores.memory import MemoryFileSystem
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
-
-Provider: TypeAlias = FileSystem | Callable[[], FileSystem]
 
 ENTRY_POINT_GROUP = "tfio_fs.schemes"
 
@@ -28,6 +25,17 @@ def _s3() -> FileSystem:
     from tfio_fs.stores.s3 import S3FileSystem
 
     return S3FileSystem()
+
+
+def _web() -> FileSystem:
+    from tfio_fs.stores.web import HttpFileSystem
+
+    return HttpFileSystem()
+
+
+#: These serve until something else is registered, which needs no `replace`.
+_DEFAULTS: dict[str, Provider] = {"http": _web, "https": _web}
+_ALIASES = {"s3a": "s3", "s3n": "s3"}
 
 
 @functools.cache
@@ -65,16 +73,27 @@ class Registry:
             self._built.pop(scheme, None)
 
     def schemes(self) -> list[str]:
-        return sorted({*self.providers, *_entry_points()})
+        return sorted({*self.providers, *_entry_points(), *_DEFAULTS, *_ALIASES})
+
+    def main_name(self, scheme: str) -> str:
+        """`s3a://` is whatever `s3://` is, unless it has a filesystem of its own."""
+        is_alias = scheme in _ALIASES and scheme not in self.providers
+        return _ALIASES[scheme] if is_alias and scheme not in _entry_points() else scheme
+
+    def knows(self, scheme: str) -> bool:
+        from tfio_fs.stores.fsspec_store import is_known
+
+        return scheme in self.schemes() or is_known(scheme)
 
     def origin(self, scheme: str) -> str:
         if scheme in self._origins:
             return self._origins[scheme]
         if point := _entry_points().get(scheme):
             return f"package {point.dist.name if point.dist else point.module}"
-        return "fsspec"
+        return "built in" if scheme in _DEFAULTS or scheme in _ALIASES else "fsspec"
 
     def get(self, scheme: str) -> FileSystem:
+        scheme = self.main_name(scheme)
         with _building:
             if scheme not in self._built:
                 provider = self.providers.get(scheme) or self._discover(scheme)
@@ -89,17 +108,18 @@ class Registry:
             try:
                 provider: Provider = point.load()
             except Exception as error:
+                errors.raise_interruption(error)
                 raise errors.FailedPreconditionError(
                     f"the plugin for {scheme!r} ({point.value}) cannot be loaded: {error!r}"
                 ) from error
             return provider
+        if scheme in _DEFAULTS:
+            return _DEFAULTS[scheme]
         from tfio_fs.stores.fsspec_store import FsspecFileSystem, is_known
 
         if is_known(scheme):
             return FsspecFileSystem(scheme)
         known = ", ".join(filter(None, self.schemes()))
-        raise UnknownScheme(f"unknown scheme {scheme!r}; known are {known}, and those of fsspec")
-
-
-class UnknownScheme(errors.UnimplementedError):
-    pass
+        raise errors.UnknownSchemeError(
+            f"unknown scheme {scheme!r}; known are {known}, and those of fsspec"
+        )

@@ -19,6 +19,7 @@ class Settings(NamedTuple):
     disk_cache_bytes: int = 10 << 30
     metadata_ttl: float = 0.0
     threads: int = 96
+    timeout: float = 60.0
     #: Schemes whose blocks are, or are not, cached, whatever their filesystem prefers.
     cached: Mapping[str, bool] = {}
 
@@ -34,7 +35,7 @@ def _parse(name: str, value: Any, label: str) -> Any:
                 value = dict(pair.split("=") for pair in value.split(","))
             return {k.strip().lower(): _SWITCHES[str(v).strip().lower()] for k, v in value.items()}
         number = int(value) if name == "threads" else float(value or 0)
-        if number >= (name == "threads"):
+        if number > 0 or (name == "metadata_ttl" and number == 0):
             return number
     except (ValueError, TypeError, KeyError, AttributeError):
         pass
@@ -42,6 +43,7 @@ def _parse(name: str, value: Any, label: str) -> Any:
         "cached": "a mapping such as {'file': True}, or text such as 'file=on,s3=off'",
         "threads": "a whole number above 0",
         "metadata_ttl": "a number of seconds",
+        "timeout": "a number of seconds above 0",
     }
     raise InvalidArgumentError(f"{label} must be {wanted[name]}, not {value!r}")
 

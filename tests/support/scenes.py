@@ -18,28 +18,14 @@ def noise(n, seed=0):
     return random.Random(seed).randbytes(n)
 
 
-def force_boto3(bucket, monkeypatch):
-    """Behind an HTTP proxy, every request is boto3's. The fault proxy plays that part too."""
-    monkeypatch.setenv("http_proxy", bucket.proxy.url)
-    monkeypatch.setenv("no_proxy", "")
-    monkeypatch.delenv("NO_PROXY", raising=False)
+@pytest.fixture(name="b")
+def on_minio(minio_bucket):
+    return minio_bucket
 
 
-def _either_path(bucket, request, monkeypatch):
-    if request.param == "boto3":
-        force_boto3(bucket, monkeypatch)
-    yield bucket
-    assert all(record.as_proxy == (request.param == "boto3") for record in bucket.requests)
-
-
-@pytest.fixture(params=["lean", "boto3"], name="b")
-def minio_either_path(minio_bucket, request, monkeypatch):
-    yield from _either_path(minio_bucket, request, monkeypatch)
-
-
-@pytest.fixture(params=["lean", "boto3"], name="m")
-def moto_either_path(moto_bucket, request, monkeypatch):
-    yield from _either_path(moto_bucket, request, monkeypatch)
+@pytest.fixture(name="m")
+def on_moto(moto_bucket):
+    return moto_bucket
 
 
 @pytest.fixture(name="three_attempts")

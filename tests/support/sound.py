@@ -75,7 +75,7 @@ class Plain(Listing, Unlisted):
 class Reader(tfio_fs.Reader):
     def __init__(self, fs, path):
         pinned = fs.store.open_reader(fs.allowed(path), (0, 0), None)
-        self.stat, self.content = pinned.stat, pinned.data
+        self.stat, self.content = pinned.stat, pinned.read(0, pinned.stat.size)
 
     def read(self, offset, n):
         return self.content[offset : offset + n]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import shutil
 from typing import Any
@@ -14,7 +13,6 @@ from tfio_fs import errors
 from tfio_fs.adapter.contents import Contents
 from tfio_fs.adapter.queries import Info, is_tree, refuse_unknown
 from tfio_fs.logic import uri as uris
-from tfio_fs.trees import transfer
 
 #: Each source, with the name of its target.
 Plan = list[tuple[Info, str]]
@@ -25,8 +23,10 @@ def _whole(source: Any, recursive: bool, maxdepth: Any) -> bool:
     return recursive and maxdepth is None and not isinstance(source, list)
 
 
-def _is_one_tree(plan: Plan) -> bool:
-    return bool(plan) and all(f"{i['name']}/".startswith(f"{plan[0][0]['name']}/") for i, _ in plan)
+def _outermost(plan: Plan) -> Plan:
+    """Without what is inside one of its directories."""
+    trees = {info["name"] for info, _ in plan if info["type"] == "directory"}
+    return [pair for pair in plan if pair[0]["name"].rpartition("/")[0] not in trees]
 
 
 class Bulk(Contents):
@@ -38,7 +38,7 @@ class Bulk(Contents):
         self.env.rmdir(self._uri(path))
 
     def rm_file(self, path: Any) -> None:
-        self.env.remove(self._uri(path))
+        self.env.remove(self._exact_uri(path))
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: Any = None) -> None:
         limited = recursive and maxdepth is not None
@@ -46,17 +46,17 @@ class Bulk(Contents):
         trees = [n for n, i in found.items() if is_tree(i)]
         if trees and not recursive:
             reason = "needs recursive=True"
-            raise self._locate(trees[0]).error(errors.IsDirectoryError, "rm", reason)
+            raise errors.convert(errors.IsDirectoryError(reason), "rm", self._uri(trees[0]))
         self._map(self.rm_file, found.keys() - set(trees))
         for name in reversed(trees):
             if limited:
                 self._prune(name)
             elif self._parent(name) == name or self._parent(name) not in found:
-                with contextlib.suppress(errors.NotFoundError):  # it was only implied
+                with errors.ignoring(errors.NotFoundError):  # it was only implied
                     self.env.rmtree(self._uri(name))
 
     def _prune(self, name: str) -> None:
-        with contextlib.suppress(errors.NotFoundError, errors.FailedPreconditionError):
+        with errors.ignoring(errors.NotFoundError, errors.FailedPreconditionError):
             self.rmdir(name)
 
     def _plan(
@@ -90,38 +90,42 @@ class Bulk(Contents):
             if below and not uris.is_plain(below.removeprefix("/")):
                 reason = "this key is not a clean path, so it has no safe place in a copy"
                 raise errors.convert(errors.InvalidArgumentError(reason), "copy", info["name"])
-            if below and recursive:
-                place = to._locate(base + below)
-                if place.store.fs.is_link(place.path):
-                    reason = "is a link, which may lead out of the tree"
-                    raise place.error(errors.FailedPreconditionError, "copy", reason)
+            if (
+                below
+                and recursive
+                and to._store.is_link(self.env.translate_name(to._uri(base + below)))
+            ):
+                reason = "is a link, which may lead out of the tree"
+                raise errors.convert(errors.FailedPreconditionError(reason), "copy", base + below)
             plan.append((info, base + below))
         return plan
 
     def _transfer(
         self, plan: Plan, to: Bulk, callback: Any, whole: bool, overwrite: bool = True
     ) -> None:
-        def one(pair: tuple[Info, str]) -> None:
-            source, target = self._uri(pair[0]["name"]), to._uri(pair[1])
-            if to._intrans:
-                with self.open(source) as old, to.open(target, "wb" if overwrite else "xb") as new:
-                    shutil.copyfileobj(old, new)
-            else:
-                to._with_parents(target, lambda: self.env.copy(source, target, overwrite=overwrite))
-
         callback.set_size(len(plan))
-        trees = [target for info, target in plan if info["type"] == "directory"]
-        to._map(lambda name: to.makedirs(name, exist_ok=True), trees)
-        if whole and _is_one_tree(plan) and is_tree(plan[0][0]) and not to._intrans:
-            source, target = self._uri(plan[0][0]["name"]), to._uri(plan[0][1])
-            self.env.copytree(source, target, overwrite=overwrite)  # it checks once, not per file
-            callback.relative_update(len(plan))
-            return
-        callback.relative_update(len(trees))
-        store = (to if self._is_local else self)._locate("/").store
-        files = [pair for pair in plan if pair[0]["type"] == "file"]
-        for _ in transfer.in_parallel(store, one, files, lambda pair: pair[0]["size"]):
-            callback.relative_update()
+        steps = _outermost(plan) if whole and not to._intrans else plan
+        trees = [target for info, target in steps if info["type"] == "directory"]
+        if steps is plan:
+            to._map(lambda name: to.makedirs(name, exist_ok=True), trees)
+            steps = [pair for pair in plan if pair[0]["type"] == "file"]
+        if to._intrans:
+            for info, target in steps:
+                with (
+                    self.open(info["name"]) as old,
+                    to.open(target, "wb" if overwrite else "xb") as new,
+                ):
+                    shutil.copyfileobj(old, new)
+        else:
+            self._send(steps, to, existing="replace" if overwrite else "refuse")
+        callback.relative_update(len(plan))
+
+    def _send(self, steps: Plan, to: Bulk, **how: Any) -> None:
+        if not to._store.implicit_parents:
+            for parent in {to._parent(target) for _, target in steps}:
+                to.makedirs(parent, exist_ok=True)
+        pairs = [(self._uri(info["name"]), to._exact_uri(target)) for info, target in steps]
+        self.env.transfer(pairs, **how)
 
     def copy(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: Any = None, **kw: Any
@@ -150,33 +154,18 @@ class Bulk(Contents):
         if not plan:
             return
 
-        def move(pair: tuple[Info, str]) -> None:
-            source, target = self._uri(pair[0]["name"]), self._uri(pair[1])
-            self._with_parents(target, lambda: self.env.move(source, target))
-
-        if (
-            _whole(path1, recursive, maxdepth)
-            and _is_one_tree(plan)
-            and not self.exists(plan[0][1])
-        ):
-            return move(plan[0])
+        outermost = _outermost(plan)
+        if _whole(path1, recursive, maxdepth) and not any(self.exists(to) for _, to in outermost):
+            return self._send(outermost, self, move=True)
         trees = [pair for pair in plan if is_tree(pair[0])]
-        files = [pair for pair in plan if not is_tree(pair[0])]
-        taken = {self._real(info["name"]) for info, _ in files}
-        for _, target in files:
-            if (real := self._real(target)) in taken:
-                reason = "this would replace another of the files being moved"
-                raise self._locate(target).error(errors.InvalidArgumentError, "move", reason)
-            taken.add(real)
+        self._send([pair for pair in plan if not is_tree(pair[0])], self, move=True)
         for _, target in trees:
             self.makedirs(target, exist_ok=True)
-        self._map(move, files)
         for info, _ in reversed(trees):
             self._prune(info["name"])
 
     def _real(self, path: Any) -> str:
-        location = self._locate(path)
-        return location.store.fs.real_path(location.path)
+        return self._store.real_path(self.env.translate_name(self._uri(path)))
 
     def get(
         self,

@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable
 from glob import has_magic
 from typing import Any
 
-from fsspec.compression import compr
-from fsspec.core import get_compression
-
 from tfio_fs import errors
-from tfio_fs.adapter.files import Compressed, open_deferred
 from tfio_fs.adapter.queries import Queries, refuse_unknown
-from tfio_fs.files.opening import parse_mode
-from tfio_fs.files.publishing import WritableText
-from tfio_fs.files.random_access import RandomAccessFile
-from tfio_fs.files.streams import as_text
+
+_TEXT = ("encoding", "errors", "newline")
 
 
 class Contents(Queries):
@@ -25,7 +18,7 @@ class Contents(Queries):
         try:
             return action()
         except errors.NotFoundError:
-            if self._locate(path).store.fs.implicit_parents:
+            if self._store.implicit_parents:
                 raise
         self.makedirs(self._parent(path), exist_ok=True)
         return action()
@@ -39,30 +32,20 @@ class Contents(Queries):
         compression: str | None = None,
         **kwargs: Any,
     ) -> Any:
-        refuse_unknown(kwargs, "encoding", "errors", "newline", "autocommit")
-        kind, binary, plus = parse_mode(mode)
-        uri, binary_mode = self._uri(path), kind + "b" + "+" * plus
-        codec = get_compression(uri, compression)
-        text = (kwargs.get("encoding") or "utf-8", kwargs.get("errors"), kwargs.get("newline"))
-        writes = kind != "r" or plus
-        deferred = writes and not kwargs.get("autocommit", not self._intrans)
+        refuse_unknown(kwargs, *_TEXT, "autocommit")
+        text: Any = {} if "b" in mode else {name: kwargs.get(name) for name in _TEXT}
+        deferred = mode.strip("bt") != "r" and not kwargs.get("autocommit", not self._intrans)
 
         def start() -> Any:
-            if deferred:
-                return open_deferred(self._locate(path), kind, plus)
-            return self.env.open(uri, binary_mode)
+            publish = "commit" if deferred else "close"
+            return self.env.open(
+                self._exact_uri(path), mode, compression=compression, publish=publish, **text
+            )
 
-        file = start() if kind == "r" else self._with_parents(path, start)
+        file = start() if "r" in mode else self._with_parents(path, start)
         if deferred:
             self.transaction.files.append(file)
-        if codec:
-            wrapped = compr[codec](file, mode=kind)
-            file = wrapped if kind == "r" else Compressed(wrapped, file)
-        if binary:
-            return file
-        if codec or deferred:
-            return io.TextIOWrapper(file, *text)
-        return WritableText(file, *text) if writes else as_text(file, self._locate(path), *text)
+        return file
 
     def _open(self, path: Any, mode: str = "rb", **kwargs: Any) -> Any:
         """What fsspec's caching filesystems call."""
@@ -77,10 +60,7 @@ class Contents(Queries):
         return self._slices(path, [(start, end)])[0]
 
     def _slices(self, path: Any, bounds: list[tuple[int | None, int | None]]) -> list[bytes]:
-        expected = [(a or 0, b) for a, b in bounds if b is not None and b > (a or 0) >= 0]
-        with RandomAccessFile(self._locate(path), expected) as file:
-            spans = (slice(*pair).indices(file.size) for pair in bounds)
-            return file.read_ranges([(start, max(0, end - start)) for start, end, _ in spans])
+        return self.env.read_slices(self._uri(path), [slice(*pair) for pair in bounds])
 
     def cat_ranges(
         self,
@@ -104,6 +84,7 @@ class Contents(Queries):
             try:
                 found: list[Any] = self._slices(path, list(by_path[path].values()))
             except OSError as error:
+                errors.raise_interruption(error)
                 if on_error != "return":
                     raise
                 found = [error] * len(by_path[path])
@@ -127,6 +108,7 @@ class Contents(Queries):
             try:
                 return self.cat_file(name, **kw)
             except OSError as error:
+                errors.raise_interruption(error)
                 if on_error == "raise":
                     raise
                 return error
@@ -136,7 +118,7 @@ class Contents(Queries):
 
     def pipe_file(self, path: Any, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
         refuse_unknown(kwargs)
-        uri, overwrite = self._uri(path), mode != "create"
+        uri, overwrite = self._exact_uri(path), mode != "create"
         if self._intrans:
             with self.open(path, "wb" if overwrite else "xb") as file:
                 file.write(value)
@@ -149,13 +131,14 @@ class Contents(Queries):
 
     def mkdir(self, path: Any, create_parents: bool = True, **kwargs: Any) -> None:
         refuse_unknown(kwargs)
-        if create_parents:
-            return self.makedirs(path, exist_ok=self._locate(path).store.fs.implicit_parents)
+        if create_parents or self._store.implicit_parents:
+            return self.makedirs(path, exist_ok=self._store.implicit_parents)
         self.env.mkdir(self._uri(path))
 
     def makedirs(self, path: Any, exist_ok: bool = False) -> None:
-        location = self._locate(path)
-        if not exist_ok and location.peek("makedirs"):
-            raise location.error(errors.AlreadyExistsError, "makedirs", "already exists")
-        if "directories" in location.store.offers:
-            self.env.makedirs(location.uri)
+        if self._store.implicit_parents:  # as in s3fs, which leaves no markers
+            return
+        if not exist_ok and self.exists(path):
+            taken = errors.AlreadyExistsError("already exists")
+            raise errors.convert(taken, "makedirs", self._uri(path))
+        self.env.makedirs(self._uri(path))

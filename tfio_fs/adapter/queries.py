@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from glob import has_magic
@@ -14,17 +15,17 @@ from fsspec.utils import stringify_path
 
 from tfio_fs import errors
 from tfio_fs.env import Env
-from tfio_fs.files.location import ABSENT, Location
-from tfio_fs.filesystem import Entry, FileStat
+from tfio_fs.errors import ABSENT
+from tfio_fs.filesystem import DIRECTORY, FileStat, FileSystem
 from tfio_fs.logic import uri as uris
-from tfio_fs.trees import listing
 
 Info = dict[str, Any]
 
 #: Keywords that only tune speed, or that ask for what is done anyway.
-_HINTS = frozenset(
-    ["batch_size", "block_size", "cache_options", "cache_type", "chunksize", "fill_cache", "max_concurrency", "refresh", "size"]
-)
+_HINTS = {
+    *("batch_size", "block_size", "cache_options", "cache_type", "chunksize", "fill_cache"),
+    *("max_concurrency", "refresh", "size"),
+}
 
 
 def refuse_unknown(keywords: dict[str, Any], *honoured: str) -> None:
@@ -35,25 +36,14 @@ def refuse_unknown(keywords: dict[str, Any], *honoured: str) -> None:
 
 
 def _info(name: str, stat: FileStat) -> Info:
-    kind = "directory" if stat.is_directory else "file"
-    mtime = stat.mtime_ns / 1e9
-    return {"name": name, "size": stat.size, "type": kind, "mtime": mtime, "version": stat.version}
-
-
-def _levels(
-    top: Location, maxdepth: int | None, stem: str = "", follow_links: bool = False, **kw: Any
-) -> Iterator[tuple[str, Location, list[Entry]]]:
-    """Each directory's relative path, location and entries. `stem` may narrow a lone listing."""
-    if maxdepth == 1:
-        entries = listing.entries(top, stem)
-        if not entries:
-            listing.check_directory(top)
-        yield "", top, entries
-        return
-    for level in listing.descend(top, follow_links=follow_links, whole=maxdepth is None):
-        yield level.relative, level.location, level.entries
-        if level.relative.count("/") + 1 == maxdepth:
-            level.dirs.clear()
+    return {
+        "name": name,
+        "size": stat.size,
+        "type": "directory" if stat.is_directory else "file",
+        "mtime": stat.mtime_ns / 1e9,
+        "version": stat.version,
+        "islink": stat.is_link,
+    }
 
 
 def is_tree(info: Info) -> bool:
@@ -82,12 +72,18 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
     def _uri(self, path: Any) -> str:
         return f"{self.protocol}://{self._strip_protocol(path)}"
 
-    def _locate(self, path: Any) -> Location:
-        return self.env.locate(self._uri(path))
+    def _exact_uri(self, path: Any) -> str:
+        """For a change: with its final slash, which says that it is not a file."""
+        uri = self._uri(path)
+        return uri + "/" * (stringify_path(path).endswith("/") and not uri.endswith("/"))
+
+    @property
+    def _store(self) -> FileSystem:
+        return self.env.get_filesystem(self.protocol)
 
     def _map(self, call: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         """In parallel where that pays."""
-        return list(self._locate(self.root_marker).store.map(call, items))
+        return list((self.env.map if self._store.remote else map)(call, list(items)))
 
     def info(self, path: Any, **kwargs: Any) -> Info:
         refuse_unknown(kwargs)
@@ -101,8 +97,7 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return self.env.isdir(self._uri(path))
 
     def isfile(self, path: Any) -> bool:
-        found = self._locate(path).probe(fresh=False)
-        return found is not None and not found.is_directory
+        return self.env.isfile(self._uri(path))
 
     def sizes(self, paths: Any) -> list[int]:
         return self._map(self.size, paths)
@@ -110,23 +105,22 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
     def modified(self, path: Any) -> datetime:
         return datetime.fromtimestamp(self.info(path)["mtime"], UTC)
 
-    def _infos(self, parent: str, location: Location, entries: list[Entry]) -> Iterator[Info]:
-        prefix = parent if parent == self.root_marker else parent + "/"
-        for entry in entries:
-            stat = FileStat(is_directory=True) if entry.is_directory else entry.stat
-            stat = stat or location.child(entry.name).probe() or FileStat()
-            yield _info(prefix + entry.name, stat) | {"islink": entry.is_link}
+    def _scan(self, name: str, recursive: bool = False, prefix: str = "") -> list[Info]:
+        top = self._uri(name)
+        skip, stem = len(top) + (not top.endswith("/")), name.rstrip("/") + "/" * bool(name)
+        found = self.env.scan(top, recursive, prefix=prefix)
+        return [_info(stem + uri[skip:], stat) for uri, stat in found]
 
     def ls(self, path: Any, detail: bool = False, **kwargs: Any) -> list[Any]:
         refuse_unknown(kwargs)
-        name, location = self._strip_protocol(path), self._locate(path)
-        entries = [entry for entry in listing.entries(location) if entry.name]
-        if not detail and entries:
-            return sorted({f"{name.rstrip('/')}/{e.name}" if name else e.name for e in entries})
-        found = sorted(self._infos(name, location, entries), key=lambda info: info["name"])
-        if not found and (own := self.info(name))["type"] == "file":
-            found = [own]
-        return found if detail else [info["name"] for info in found]
+        name = self._strip_protocol(path)
+        try:
+            if not detail:
+                stem = name.rstrip("/") + "/" * bool(name)
+                return [stem + child for child in self.env.listdir(self._uri(name))]
+            return sorted(self._scan(name), key=lambda info: info["name"])
+        except NotADirectoryError:
+            return [self.info(name) if detail else self.info(name)["name"]]
 
     def walk(
         self, path: Any, maxdepth: Any = None, topdown: bool = True, on_error: Any = None, **kw: Any
@@ -139,37 +133,34 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
 
         if maxdepth is not None and maxdepth < 1:
             raise ValueError("maxdepth must be at least 1")
-        name, rows = self._strip_protocol(path), []
-        for level in listing.descend(self._locate(path), onerror=report):
-            parent = self._below(name, level.relative)
-            groups = [
-                [e for e in level.entries if e.name and e.is_directory == kind]
-                for kind in (True, False)
-            ]
-            dirs, files = (
-                dict(
-                    zip(
-                        (e.name for e in group),
-                        self._infos(parent, level.location, group),
-                        strict=True,
-                    )
-                )
-                if kw.get("detail")
-                else [e.name for e in group]
-                for group in groups
-            )
+        top, rows = self._strip_protocol(path), []
+        for uri, dirs, files in self.env.walk(self._uri(top), onerror=report):
+            name = self._strip_protocol(uri)
+            row: Any = name, dirs[:], files
+            if kw.get("detail"):
+                infos = {info["name"].rpartition("/")[2]: info for info in self._scan(name)}
+                row = name, *({n: infos[n] for n in names if n in infos} for names in row[1:])
             if topdown:
-                yield parent, dirs, files
+                yield row
             else:
-                rows.append((parent, dirs, files))
-            deepest = level.relative.count("/") + 1 == maxdepth
-            level.dirs[:] = [] if deepest else [*dirs, *[""] * ("" in level.dirs)]
+                rows.append(row)
+            depth = len([part for part in name[len(top) :].split("/") if part]) + 1
+            dirs[:] = [] if depth == maxdepth else row[1]
         yield from reversed(rows)
 
-    @staticmethod
-    def _below(name: str, relative: str) -> str:
-        joined = f"{name.rstrip('/')}/{relative}"[:-1] if relative else name
-        return joined if name else joined.removeprefix("/")
+    def _below(self, name: str, maxdepth: Any, prefix: str, follow_links: bool) -> list[Info]:
+        found = level = self._scan(name, maxdepth is None, prefix if maxdepth == 1 else "")
+        for _ in range(1, maxdepth or sys.maxsize):
+            trees = [
+                info["name"]
+                for info in level
+                if info["type"] == "directory" and (follow_links if info["islink"] else maxdepth)
+            ]
+            if not trees:
+                break
+            scans = self._map(lambda tree: self._scan(tree, maxdepth is None), trees)
+            found = found + (level := [info for scan in scans for info in scan])
+        return found
 
     def find(
         self,
@@ -181,15 +172,13 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
     ) -> Any:
         if maxdepth is not None and maxdepth < 1:
             raise ValueError("maxdepth must be at least 1")
-        name, top = self._strip_protocol(path), self._locate(path)
+        name = self._strip_protocol(path)
         found: dict[str, Info] = {}
         try:
-            for relative, location, entries in _levels(top, maxdepth, **kw):
-                parent = self._below(name, relative)
-                wanted = [e for e in entries if e.name and (withdirs or not e.is_directory)]
-                found |= {info["name"]: info for info in self._infos(parent, location, wanted)}
+            below = self._below(name, maxdepth, kw.get("stem", ""), kw.get("follow_links", False))
+            found = {info["name"]: info for info in below if withdirs or info["type"] == "file"}
             if withdirs and name:
-                found[name] = _info(name, FileStat(is_directory=True))
+                found[name] = _info(name, DIRECTORY)
         except ABSENT:
             if self.isfile(name):
                 found[name] = self.info(name)
@@ -213,10 +202,8 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         def match(name: str) -> tuple[dict[str, Info], bool]:
             if has_magic(name) and not self.exists(name):
                 return self.glob(name, maxdepth, detail=True), True
-            location = self._locate(name)
-            if not follow_links and location.store.fs.is_link(location.path):  # it may dangle
-                return {name: _info(name, location.probe() or FileStat()) | {"islink": True}}, False
-            return {name: self.info(name)}, False
+            stat = self.env.stat(self._uri(name), follow_links=follow_links)
+            return {name: _info(name, stat)}, False
 
         names = self._strip_protocol(list(path) if isinstance(path, list | tuple) else [path])
         for roots, is_pattern in self._map(match, names):

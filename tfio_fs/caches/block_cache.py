@@ -112,8 +112,8 @@ class BlockCache:
                     self._born[file] = self._clock()
                 (block,), own = self._blocks.claim(file, [index], load)
             data = self._blocks.wait(block)
-            if own and own[0].error:
-                raise own[0].error
+            for fetch in own:
+                fetch.result()
             if data is not None or own:  # an empty answer is not kept
                 return bytes(data or b"")
 

@@ -7,17 +7,19 @@ blocks directly, so evicting one, even in flight, never disturbs a read.
 
 There are two LRU lists. A block that has been read only by one scan moves to `passed`, which is
 evicted first; any other use moves it to `main`. That keeps a long scan off the hot blocks.
+
+No call comes between the assignments that link or unlink a block, so no interrupt can part them.
 """
 
 from __future__ import annotations
 
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from tfio_fs.runtime import fork
-from tfio_fs.runtime.pool import NAP
+from tfio_fs.runtime.pool import Task
 
 Data: TypeAlias = bytes | memoryview
 #: Given (offset, n), yields those bytes in pieces that are whole blocks, but for the file's last.
@@ -41,58 +43,48 @@ class CacheStats(NamedTuple):
 
 
 class Block:
-    __slots__ = ("charge", "data", "fetch", "index", "key", "queue", "user")
+    __slots__ = ("charge", "data", "fetch", "file", "index", "key", "queue", "user")
 
-    def __init__(self, key: Hashable, index: int, charge: int, fetch: Fetch) -> None:
+    def __init__(
+        self, key: Hashable, file: dict[int, Block], index: int, charge: int, fetch: Fetch
+    ) -> None:
         self.key = key
+        self.file = file
         self.index = index
         self.charge = charge
-        self.fetch: Fetch | None = fetch  # None once it has arrived or failed
+        self.fetch: Fetch | None = fetch  # None once it has arrived
         self.data: Data | None = None
         self.queue: OrderedDict[Block, None] | None = None  # None once it has left the cache
         self.user: object = None  # None: unread. A scan's token: read by it alone. Else _HOT.
 
 
-class Fetch:
+class Fetch(Task[None]):
     """One request for adjacent blocks. Thread-safe."""
 
-    __slots__ = ("_blocks", "_claim", "_load", "_store", "error")
+    __slots__ = ("_store", "blocks")
 
     def __init__(self, store: BlockStore, load: Load) -> None:
+        super().__init__(partial(self._fill, load))
         self._store = store
-        self._load: Load | None = load  # let go of once done, since it keeps a file open
-        self._blocks: list[Block] = []
-        self._claim = threading.Lock()
-        self.error: Exception | None = None
+        self.blocks: list[Block] = []
 
-    @property
-    def waiting(self) -> bool:
-        return not self._claim.locked()
-
-    def run(self) -> None:
-        """Fetch, unless another thread has begun to."""
-        load = self._load
-        if load is None or not self._claim.acquire(False):
-            return
-        blocks, size, done = self._blocks, self._store.block_size, 0
+    def _fill(self, load: Load) -> None:
+        blocks, size, done = self.blocks[:], self._store.block_size, 0
         try:
-            n = sum(block.charge or size for block in blocks)
+            n = sum([block.charge or size for block in blocks])
             for piece in load(blocks[0].index * size, n):
                 datas = [piece[at : at + size] for at in range(0, len(piece), size)]
-                self._store._settle(zip(blocks[done:], datas, strict=False))
+                self._store.settle(zip(blocks[done:], datas, strict=False))
                 done += len(datas)
-        except Exception as error:
-            self.error = error
+                self.ring()
         finally:
-            if done < len(blocks):
-                self._store._settle((block, None) for block in blocks[done:])
-            self._blocks, self._load = [], None
+            self._store.drop_unfilled(blocks[done:])
+            self.blocks = []
 
     def cancel(self) -> None:
-        """Give the blocks up, unless a thread has begun to fetch them."""
-        if self._claim.acquire(False):
-            self._store._settle((block, None) for block in self._blocks)
-            self._blocks, self._load = [], None
+        super().cancel()
+        if self.done:
+            self._store.drop_unfilled(self.blocks)
 
 
 class BlockStore:
@@ -104,7 +96,6 @@ class BlockStore:
         self._max_blocks = max(_MIN_BLOCK_LIMIT, 2 * full)  # tiny files cost more than their bytes
         self._in_use = full // 32  # the newest passed blocks may still be under a scan's cursor
         self._lock = fork.lock()
-        self._settled = threading.Condition(self._lock)
         self._files: dict[Hashable, dict[int, Block]] = {}
         self._main: OrderedDict[Block, None] = OrderedDict()
         self._passed: OrderedDict[Block, None] = OrderedDict()
@@ -112,8 +103,7 @@ class BlockStore:
         fork.repair(self)
 
     def after_fork(self) -> None:
-        self._settled = threading.Condition(self._lock)
-        self._settle([(b, None) for b in (*self._main, *self._passed) if b.data is None])
+        self.drop_unfilled([*self._main, *self._passed])
 
     @property
     def enabled(self) -> bool:
@@ -191,8 +181,8 @@ class BlockStore:
                         fetches.append(Fetch(self, load))
                     following = index + 1
                     charge = min(self.block_size, size - index * self.block_size) if size else 0
-                    block = Block(key, index, charge, fetches[-1])
-                    fetches[-1]._blocks.append(block)
+                    block = Block(key, file, index, charge, fetches[-1])
+                    fetches[-1].blocks.append(block)
                     block.queue = self._main
                     self._main[block] = None
                     self._held += charge
@@ -206,19 +196,25 @@ class BlockStore:
                     self._move(block, self._main)
                 blocks.append(block)
             if not file:
-                del self._files[key]
+                self._files.pop(key, None)
             self._trim()
         return blocks, fetches
 
     def wait(self, block: Block) -> Data | None:
         """A claimed block's bytes, or None if its Fetch failed or was cancelled."""
-        fetch = block.fetch
-        if fetch is not None:
-            fetch.run()
-            with self._lock:
-                while block.fetch is not None:
-                    self._settled.wait(NAP)
+        if (fetch := block.fetch) is not None:
+            fetch.wait(until=lambda: block.data)
+            if block.data is None:
+                self.drop_unfilled([block])
+                if getattr(fetch.error, "exhausted", False):  # asking again would double the wait
+                    fetch.result()
         return block.data
+
+    def drop_unfilled(self, blocks: Iterable[Block]) -> None:
+        with self._lock:
+            for block in blocks:
+                if block.data is None:
+                    self._unlink(block)
 
     def drop_passed(self, key: Hashable, indexes: Iterable[int]) -> None:
         with self._lock:
@@ -240,19 +236,15 @@ class BlockStore:
             for key in list(self._files):
                 self.remove_file(key)
 
-    def _settle(self, arrivals: Iterable[tuple[Block, Data | None]]) -> None:
+    def settle(self, arrivals: Iterable[tuple[Block, Data]]) -> None:
         with self._lock:
             for block, data in arrivals:
-                block.data, block.fetch = data, None
-                if block.queue is None:
-                    continue
-                if data is None:
-                    self._unlink(block)
-                else:
-                    self._held += len(data) - block.charge
-                    block.charge = len(data)
+                charge = len(data)
+                if block.data is None:
+                    block.data, block.fetch = data, None
+                    self._held += 0 if block.queue is None else charge - block.charge
+                    block.charge = charge
             self._trim()
-            self._settled.notify_all()
 
     def _use(self, block: Block, scan: object) -> None:
         if scan is not None and (block.user is None or block.user is scan):
@@ -277,9 +269,8 @@ class BlockStore:
             del block.queue[block]
             block.queue = None
             self._held -= block.charge
-            file = self._files[block.key]
-            del file[block.index]
-            if not file:
+            del block.file[block.index]
+            if not block.file and self._files.get(block.key) is block.file:
                 del self._files[block.key]
 
     def _trim(self) -> None:

@@ -13,9 +13,9 @@ Nothing here raises for a disk fault: a read is then a miss, and a write is skip
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import hashlib
+import io
 import os
 import re
 import struct
@@ -23,6 +23,9 @@ import threading
 import zlib
 from collections.abc import Iterator
 from stat import S_ISDIR
+
+from tfio_fs import errors
+from tfio_fs.runtime.descriptors import open_owned
 
 #: The unit of checksums, and so of reading.
 PIECE = 64 * 1024
@@ -69,26 +72,23 @@ class DiskCache:
     def read_into(self, key: str, size: int, offset: int, buffer: memoryview) -> bool:
         """Fill `buffer` with whole pieces of an entry of `size` bytes. False is a miss."""
         path, first = self._path(key), offset // PIECE
-        try:
-            fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-            try:
-                if os.fstat(fd).st_uid != os.geteuid():
-                    return False
-                if os.preadv(fd, (buffer,), -(-size // PIECE) * 4 + offset) != len(buffer):
-                    return False
-                sums = _checksums(path, first, buffer)
-                if os.pread(fd, len(sums), first * 4) != sums:
-                    return False
-                with contextlib.suppress(OSError):
-                    os.utime(fd)
-                return True
-            finally:
-                os.close(fd)
-        except OSError:
-            return False
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with errors.ignoring(OSError), open_owned(path, flags) as file:
+            fd = file.fileno()
+            if os.fstat(fd).st_uid != os.geteuid():
+                return False
+            if os.preadv(fd, (buffer,), -(-size // PIECE) * 4 + offset) != len(buffer):
+                return False
+            sums = _checksums(path, first, buffer)
+            if os.pread(fd, len(sums), first * 4) != sums:
+                return False
+            with errors.ignoring(OSError):
+                os.utime(fd)
+            return True
+        return False
 
     def has(self, key: str) -> bool:
-        return os.path.exists(self._path(key))
+        return os.access(self._path(key), os.F_OK)
 
     def write(self, key: str, *parts: bytes | memoryview) -> None:
         """Store the parts as one entry. Each but the last is whole pieces."""
@@ -98,27 +98,29 @@ class DiskCache:
         sums = _checksums(path, 0, *parts)
         size, staged = len(sums) + payload, f"{path}.{os.urandom(8).hex()}"
         try:
-            with self._ledger() as ledger:
-                used = os.pread(ledger, 20, 0)
+            with _ledger_lock, self._ledger() as ledger:
+                used = os.pread(ledger.fileno(), 20, 0)
                 total = int(used) + _on_disk(size) if len(used) == 20 and used.isdigit() else None
                 if total is None or total > self.max_bytes:
                     low = min(int(self.max_bytes * _LOW_WATER), self.max_bytes - _on_disk(size))
                     total = self._evict(low) + _on_disk(size)
-                os.pwrite(ledger, b"%020d" % total, 0)
-                with contextlib.suppress(FileExistsError):
+                os.pwrite(ledger.fileno(), b"%020d" % total, 0)
+                with errors.ignoring(FileExistsError):
                     os.mkdir(os.path.dirname(path), 0o700)
                 # Sized under the lock, so that another process's scan counts it in full.
-                fd = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-                file = open(fd, "wb", buffering=0)
-                with contextlib.suppress(OSError):
+                file = open_owned(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+                with errors.ignoring(OSError):
                     file.truncate(size)
             with file:
-                if os.writev(fd, (sums, *parts)) != size:
+                if os.writev(file.fileno(), (sums, *parts)) != size:
                     raise OSError("the disk is full")
             os.replace(staged, path)
-        except OSError:
-            with contextlib.suppress(OSError):
+        except BaseException as error:
+            with errors.ignoring(OSError):
                 os.unlink(staged)
+            errors.raise_interruption(error)
+            if not isinstance(error, OSError):
+                raise
 
     def admits(self, size: int) -> bool:
         """Whether entries of this size can be evicted without leaving the cache far from full."""
@@ -130,11 +132,11 @@ class DiskCache:
 
     def clear(self) -> None:
         if os.path.isdir(self.root):
-            with self._ledger() as ledger:
-                os.pwrite(ledger, b"%020d" % self._evict(0), 0)
+            with _ledger_lock, self._ledger() as ledger:
+                os.pwrite(ledger.fileno(), b"%020d" % self._evict(0), 0)
 
-    @contextlib.contextmanager
-    def _ledger(self) -> Iterator[int]:
+    def _ledger(self) -> io.FileIO:
+        """Locked until it is closed. Hold `_ledger_lock` too."""
         try:
             found = os.lstat(self.root)
         except FileNotFoundError:
@@ -142,13 +144,13 @@ class DiskCache:
             found = os.lstat(self.root)
         if not S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
             raise PermissionError(f"{self.root} is not this user's own folder")
-        with _ledger_lock:
-            fd = os.open(f"{self.root}/usage", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-            try:
-                fcntl.lockf(fd, fcntl.LOCK_EX)
-                yield fd
-            finally:
-                os.close(fd)
+        ledger = open_owned(f"{self.root}/usage", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW)
+        try:
+            fcntl.lockf(ledger, fcntl.LOCK_EX)
+            return ledger
+        except BaseException:
+            ledger.close()
+            raise
 
     def _entries(self) -> Iterator[tuple[int, int, str]]:
         """(last use, size, path) of each file that this cache wrote."""
@@ -156,7 +158,7 @@ class DiskCache:
             if _is_shard(shard.name) and shard.is_dir(follow_symlinks=False):
                 for entry in _scan(shard.path):
                     if _is_entry(entry.name) and entry.is_file(follow_symlinks=False):
-                        with contextlib.suppress(FileNotFoundError):
+                        with errors.ignoring(FileNotFoundError):
                             found = entry.stat()
                             yield found.st_mtime_ns, _on_disk(found.st_size), entry.path
 
@@ -166,7 +168,7 @@ class DiskCache:
         for _, size, path in entries:
             if total <= target:
                 break
-            with contextlib.suppress(FileNotFoundError):
+            with errors.ignoring(FileNotFoundError):
                 os.unlink(path)
             total -= size
         return total

@@ -9,7 +9,7 @@ from argparse import Namespace
 from tfio_fs import errors
 from tfio_fs.cli.copying import cat, cp
 from tfio_fs.cli.looking import ls, stat
-from tfio_fs.cli.operands import each
+from tfio_fs.cli.operands import each, is_root, store_of
 from tfio_fs.cli.terminal import show
 from tfio_fs.env import default as env
 from tfio_fs.filesystem import FAST_PATHS, GROUPS
@@ -17,19 +17,18 @@ from tfio_fs.filesystem import FAST_PATHS, GROUPS
 
 def rm(args: Namespace) -> int:
     def one(path: str) -> None:
-        location = env.locate(path)
         try:
             if not args.recursive:
                 return env.remove(path)
-            fs = location.store.fs
-            is_root = location.is_root or (
-                fs.real_path(location.path) == "/" and not fs.is_link(location.path)
-            )
-            if is_root and not args.no_preserve_root:
-                reason = "this is a root; to delete all in it, add --no-preserve-root"
-                raise location.error(errors.InvalidArgumentError, "rm", reason)
+            fs, name = store_of(path), env.translate_name(path)
+            reason = None
             if posixpath.basename(path.rstrip("/")) in (".", ".."):
-                raise location.error(errors.InvalidArgumentError, "rm", "refusing '.' and '..'")
+                reason = "refusing '.' and '..'"
+            root = is_root(path) or (fs.real_path(name) == "/" and not fs.is_link(name))
+            if root and not args.no_preserve_root:
+                reason = "this is a root; to delete all in it, add --no-preserve-root"
+            if reason:
+                raise errors.convert(errors.InvalidArgumentError(reason), "rm", path)
             env.rmtree(path)
         except errors.NotFoundError:
             if not args.force:
@@ -63,7 +62,7 @@ def schemes(args: Namespace) -> int:
 def cache(args: Namespace) -> int:
     if args.dir:
         env.configure(cache_dir=args.dir)
-    disk = env.resources.disk
+    disk = env.disk_cache
     if disk is None:
         raise errors.FailedPreconditionError("no disk cache: set TFIO_FS_CACHE_DIR or pass --dir")
     if args.action == "clear":

@@ -8,16 +8,17 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
+from tfio_fs import errors
 from tfio_fs.cli.operands import each, expand
 from tfio_fs.cli.terminal import show
 from tfio_fs.env import default as env
 from tfio_fs.filesystem import FileStat
-from tfio_fs.trees import listing
 
 
 def _record(uri: str, stat: FileStat) -> dict[str, Any]:
     kind = "directory" if stat.is_directory else "file"
-    return {"uri": uri, "type": kind, **stat._asdict()}
+    shown = ("size", "mtime_ns", "is_directory", "version")
+    return {"uri": uri, "type": kind, **{name: getattr(stat, name) for name in shown}}
 
 
 def _time(stat: FileStat) -> str:
@@ -25,31 +26,30 @@ def _time(stat: FileStat) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", when) if stat.mtime_ns else "-"
 
 
-def _listed(path: str, args: Namespace, detailed: bool) -> Iterable[tuple[str, str, FileStat]]:
+def _listed(path: str, args: Namespace) -> Iterable[tuple[str, str, FileStat]]:
     """(what to show, URI, stat) for each row of one argument."""
     matches = expand(path)
-    top = env.locate(path) if matches == [path] else None
-    if top is None or not top.stat("list").is_directory:
-        stats = env.locate(matches[0]).store.map(lambda uri: env.locate(uri).probe(), matches)
-        for uri, stat in zip(matches, stats, strict=True):
-            yield uri, uri, stat or FileStat()
-            if args.recursive and stat and stat.is_directory:
-                yield from ((full, full, s) for _, full, s in _listed(uri, args, detailed))
-        return
-    tree = listing.group(listing.everything(top)) if args.recursive else {"": listing.entries(top)}
-    named = ((folder + entry.name, entry) for folder, found in tree.items() for entry in found)
-    for name, entry in sorted(named, key=lambda pair: pair[0]):
-        child = top.child(name)
-        stat = entry.stat or (child.probe() if detailed and not entry.is_directory else None)
-        shown = child.uri if len(args.paths) > 1 else name
-        yield shown, child.uri, stat or FileStat(is_directory=entry.is_directory)
+    if matches == [path]:
+        with errors.ignoring(NotADirectoryError):
+            skip = 0 if len(args.paths) > 1 else len(path) + (not path.endswith("/"))
+            return [(uri[skip:], uri, stat) for uri, stat in _sorted_scan(path, args.recursive)]
+    rows = []
+    stats = env.map(lambda uri: env.stat(uri, follow_links=False), matches)
+    for match, stat in zip(matches, stats, strict=True):
+        below = _sorted_scan(match, True) if args.recursive and stat.is_directory else []
+        rows += [(uri, uri, found) for uri, found in [(match, stat), *below]]
+    return rows
+
+
+def _sorted_scan(top: str, recursive: bool) -> list[tuple[str, FileStat]]:
+    return sorted(env.scan(top, recursive), key=lambda pair: pair[0])
 
 
 def ls(args: Namespace) -> int:
     records = []
 
     def one(path: str) -> None:
-        for shown, uri, stat in _listed(path, args, args.long or args.json):
+        for shown, uri, stat in _listed(path, args):
             shown += "/" * stat.is_directory
             if args.json:
                 records.append({"name": shown.removesuffix("/"), **_record(uri, stat)})

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from tfio_fs import errors
 from tfio_fs.cli.terminal import complain
 from tfio_fs.env import default as env
+from tfio_fs.filesystem import FileSystem
+from tfio_fs.logic import uri as uris
 from tfio_fs.logic.pattern import Pattern
 
 
@@ -24,13 +26,18 @@ def each(paths: Iterable[str], action: Callable[[str], object]) -> int:
     return status
 
 
+def store_of(path: str) -> FileSystem:
+    return env.get_filesystem(f"{uris.split(path)[0] or 'file'}://")
+
+
+def is_root(path: str) -> bool:
+    translated = env.translate_name(path)
+    return translated == "/" or (store_of(path).buckets and not uris.split_bucket(translated)[1])
+
+
 def expand(path: str) -> list[str]:
     """A name that exists is never taken as a pattern."""
-    if (
-        not Pattern(path).segments
-        or "list" not in env.locate(path).store.offers
-        or env.exists(path)
-    ):
+    if not Pattern(path).segments or "list" not in store_of(path).offers() or env.exists(path):
         return [path]
     found = env.glob(path)
     if not found:

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
-from tfio_fs.filesystem import Progress
+from tfio_fs.filesystem import Progress, ignore
 
 
 def escape(text: str) -> str:
@@ -36,7 +36,7 @@ def complain(problem: object) -> None:
 def progress_bar(quiet: bool) -> Iterator[tuple[Progress, Callable[[int], object]]]:
     """Yield two functions: one takes bytes done, the other bytes added to the total."""
     if quiet or not sys.stderr.isatty():
-        yield int, int
+        yield ignore, ignore
         return
     from tqdm import tqdm
 

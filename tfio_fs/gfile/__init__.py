@@ -13,9 +13,7 @@ from typing import Any, NamedTuple
 from tfio_fs import errors
 from tfio_fs.env import default as _env
 from tfio_fs.gfile.file import GFile
-from tfio_fs.logic.uri import PathLike, to_text
-from tfio_fs.registry import UnknownScheme
-from tfio_fs.trees import globbing
+from tfio_fs.logic.uri import PathLike, names_directory, to_text
 
 __all__ = [
     "GFile",
@@ -54,10 +52,16 @@ def _file_is_not_found() -> Iterator[None]:
         raise errors.NotFoundError(error.message) from error
 
 
-def _refuse_existing(dst: PathLike, overwrite: bool, operation: str) -> None:
-    target = _env.locate(dst)
-    if not overwrite and target.peek(operation):
-        raise target.error(errors.AlreadyExistsError, operation, "already exists")
+@contextlib.contextmanager
+def _target_first(dst: PathLike, overwrite: bool, operation: str) -> Iterator[None]:
+    """Where both names are at fault, TensorFlow reports that the target exists."""
+    try:
+        yield
+    except (errors.NotFoundError, errors.FailedPreconditionError) as error:
+        if overwrite or names_directory(to_text(dst)) or not _env.exists(dst):
+            raise
+        taken = errors.AlreadyExistsError("already exists")
+        raise errors.convert(taken, operation, to_text(dst)) from error
 
 
 def exists(path: PathLike) -> bool:
@@ -73,7 +77,7 @@ def isdir(path: PathLike) -> bool:
     try:
         return _env.isdir(path)
     except errors.OpError as error:
-        impossible = isinstance(error, UnknownScheme | errors.InvalidArgumentError)
+        impossible = isinstance(error, errors.UnknownSchemeError | errors.InvalidArgumentError)
         if impossible or error.errno in _LEADS_NOWHERE:
             return False
         raise
@@ -113,13 +117,13 @@ def rmtree(path: PathLike) -> None:
 
 
 def copy(src: PathLike, dst: PathLike, overwrite: bool = False) -> None:
-    _refuse_existing(dst, overwrite, "copy")
-    _env.copy(src, dst, overwrite=overwrite)
+    with _target_first(dst, overwrite, "copy"):
+        _env.copy(src, dst, overwrite=overwrite)
 
 
 def rename(src: PathLike, dst: PathLike, overwrite: bool = False) -> None:
-    _refuse_existing(dst, overwrite, "rename")
-    _env.move(src, dst, overwrite=overwrite)
+    with _target_first(dst, overwrite, "rename"):
+        _env.move(src, dst, overwrite=overwrite)
 
 
 def glob(pattern: PathLike | Iterable[PathLike]) -> list[str]:
@@ -128,7 +132,7 @@ def glob(pattern: PathLike | Iterable[PathLike]) -> list[str]:
     text = to_text(pattern)
     if _starts_wild(text):  # TensorFlow spells such matches ./name
         text = f"./{text}"
-    return globbing.glob(text, _env.locate, recursive=False)
+    return _env.glob(text, recursive=False)
 
 
 def walk(

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tfio_fs import errors
 from tfio_fs.env import default as _env
-from tfio_fs.files.opening import open_file
-from tfio_fs.files.streams import open_binary
 from tfio_fs.logic.uri import PathLike, to_text
 
 if TYPE_CHECKING:
@@ -30,7 +28,8 @@ class GFile(io.IOBase):
     """Opens at its first use. Positions and lengths count bytes, in text too. Not thread-safe."""
 
     _file: Any = None  # one of tfio_fs's binary files
-    _at_end = False
+    _closed_file: Any = None
+    _at_end = _entered = False
     closed = False
 
     def __init__(self, name: PathLike, mode: str = "r") -> None:
@@ -46,20 +45,22 @@ class GFile(io.IOBase):
     def writable(self) -> bool:
         return self._kind != "r" or self._updates
 
-    seekable = readable
+    def seekable(self) -> bool:
+        """TensorFlow refuses in every write-only mode, but binary formats mend their headers."""
+        return self.readable() or self._binary
 
     def _opened(self) -> Any:
         if self.closed:
             raise self._error(errors.InvalidArgumentError, "the file is closed")
         if self._file is None:
-            location = _env.locate(self.name)
-            if self._kind == "r" and not self._updates:
-                self._file = open_binary(location)
-            else:
-                self._file = open_file(location, self._kind + "b" + "+" * self._updates)
-                self._file.eager = True
-                if self._updates:
-                    self._file.seek(0)
+            name, mode = to_text(self.name), self._kind + "b" + "+" * self._updates
+            if self._kind != "r" and not name.endswith("://"):  # TensorFlow writes `g/` as `g`
+                name = name.rstrip("/") or name
+            self._file = _env.open(name, mode, publish="flush" if self.writable() else "close")
+            if self._entered:
+                self._file.__enter__()
+            if self._updates:
+                self._file.seek(0)
         return self._file
 
     def _error(self, cls: type[errors.OpError], reason: str) -> errors.OpError:
@@ -78,15 +79,14 @@ class GFile(io.IOBase):
         old = self._file
         if not hasattr(old, "size") or (position := old.tell()) < old.size:
             return
-        found = _env.locate(self.name).probe()
-        if found is None or found.size <= old.size:
+        if self._stored_size() <= old.size:
             return
         start = old.seek(max(0, position - _OVERLAP))
         try:
             seen = old.read(position - start)  # first: opening evicts the old version's blocks
         finally:
             old.seek(position)
-        new = open_binary(_env.locate(self.name))
+        new = _env.open(self.name, "rb")
         try:
             new.seek(start)
             if new.read(len(seen)) != seen:
@@ -94,6 +94,11 @@ class GFile(io.IOBase):
             self._file, new = new, old
         finally:
             new.close()
+
+    def _stored_size(self) -> int:
+        with errors.ignoring(*errors.ABSENT):
+            return _env.stat(self.name).size
+        return 0
 
     def _text(self, file: Any, data: bytes) -> str:
         """Decode, reading on to the end of a character that the length cut."""
@@ -165,10 +170,10 @@ class GFile(io.IOBase):
         if offset is None:
             raise TypeError("seek needs an offset")
         self._at_end = False
-        file = self._reader()
+        file = self._opened() if self.seekable() else self._reader()
         if whence not in (0, 1, 2):
             raise self._error(errors.InvalidArgumentError, f"whence {whence} is not 0, 1 or 2")
-        # r+ and w+ have no limit, since a write may follow.
+        # Modes w and r+ have no limit, since a write may follow.
         size = self.size() if self._kind == "a" else getattr(file, "size", None)
         if whence:
             offset += file.tell() if whence == 1 else self.size() if size is None else size
@@ -188,10 +193,9 @@ class GFile(io.IOBase):
         if self.closed or not self.writable():
             return _env.stat(self.name).size
         if self._file is None and self._kind != "r":  # opening would truncate
-            found = _env.locate(self.name).probe()
-            return found.size if found else 0
+            return self._stored_size()
         position = self.tell()
-        if not self._updates:
+        if self._kind == "a" and not self._updates:
             return position
         size = int(self._file.seek(0, os.SEEK_END))
         self._file.seek(position)
@@ -214,17 +218,28 @@ class GFile(io.IOBase):
             if self._file is not None or self._kind != "r":
                 self._opened().close()
         finally:
-            self._file, self.closed = None, True
+            # Within its `with` block, a wrapper's close leaves the verdict to the block's end.
+            self._closed_file, self._file, self.closed = self._file, None, True
 
     def __enter__(self) -> Self:
+        self._entered = True
+        if self._file is not None:
+            self._file.__enter__()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if kind is None:
-            return self.close()
-        file, self._file, self.closed = self._file, None, True
-        if file is not None:
-            file.__exit__(kind, error, traceback)
+        try:
+            if kind is None and not self.closed and self._kind != "r":
+                self._opened()
+            if (file := self._file or self._closed_file) is not None:
+                file.__exit__(kind, error, traceback)
+        finally:
+            self._file, self._closed_file, self.closed = None, None, True
+
+    def _dealloc_warn(self, source: object) -> None:
+        """A wrapper is being finalized. The file below has to know."""
+        if self._file is not None and self.writable():
+            self._file._dealloc_warn(source)
 
     def __del__(self) -> None:
         """An open writer publishes itself when dropped, and an unused GFile must not truncate."""

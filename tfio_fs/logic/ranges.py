@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import index
 from typing import TypeAlias
+
+from tfio_fs.errors import InvalidArgumentError
 
 Range: TypeAlias = tuple[int, int]
 
@@ -27,3 +30,12 @@ def split(start: int, end: int, size: int) -> Iterator[Range]:
         cut = min(end, start - start % size + size)
         yield start, cut
         start = cut
+
+
+def position_after_seek(
+    offset: int, whence: int, position: Callable[[], int], size: Callable[[], int]
+) -> int:
+    current = position()  # which refuses a closed file
+    if whence not in (0, 1, 2):
+        raise InvalidArgumentError(f"whence {whence} is not 0, 1 or 2")
+    return index(offset) + (size() if whence == 2 else current if whence else 0)

@@ -7,22 +7,29 @@ import posixpath
 import re
 from typing import TypeAlias
 
-from tfio_fs.errors import InvalidArgumentError
+from tfio_fs.errors import InvalidArgumentError, redact
 
 PathLike: TypeAlias = "str | bytes | os.PathLike[str] | os.PathLike[bytes]"
 
 #: The most characters in a URI or a glob pattern.
 MAX_LENGTH = 32768
 
+_ACCESS_POINT = r"arn:[^/]*:(?:outpost/[^/]+/)?accesspoint/[^/]+"
+
 is_scheme = re.compile(r"[A-Za-z][A-Za-z0-9+._-]+").fullmatch
 
 
 def to_text(path: PathLike) -> str:
-    text = path if type(path) is str else os.fsdecode(path)
+    if type(path) is str:
+        text = path
+    elif isinstance(path, bytes) or not split(text := str(path))[0]:
+        # Only if it is not a URI: cloudpathlib's __fspath__ gives a downloaded copy.
+        text = os.fsdecode(path)
     if len(text) > MAX_LENGTH:
-        raise InvalidArgumentError(f"{text[:60]!r}... is longer than {MAX_LENGTH} characters")
+        shown = redact(text[:1000])[:60]
+        raise InvalidArgumentError(f"{shown!r}... is longer than {MAX_LENGTH} characters")
     if "\0" in text:
-        raise InvalidArgumentError(f"{text!r} holds a NUL character")
+        raise InvalidArgumentError(f"{redact(text)!r} holds a NUL character")
     return text
 
 
@@ -40,14 +47,37 @@ def clean(path: str) -> str:
     return path[1:] if path.startswith("//") else path
 
 
+def split_bucket(rest: str) -> tuple[str, str]:
+    """The bucket and the key in `bucket/key`. An access point's ARN stands for a bucket."""
+    rest = rest.lstrip("/")
+    if rest.startswith("arn:") and (found := re.match(_ACCESS_POINT, rest)):
+        return found[0], rest[found.end() + 1 :]
+    bucket, _, key = rest.partition("/")
+    return bucket, key
+
+
 def translate(rest: str, buckets: bool = False) -> str:
     """The clean absolute path for what follows `scheme://`. `..` cannot leave a bucket."""
     if not buckets:
         return clean("/" + rest)
-    bucket, _, key = rest.lstrip("/").partition("/")
+    bucket, key = split_bucket(rest)
     if bucket in (".", ".."):
         raise InvalidArgumentError(f"{bucket!r} is not a bucket name")
+    if ":" in bucket and "@" in rest and not bucket.startswith("arn:"):
+        error = InvalidArgumentError("a URI cannot hold keys; give them to the filesystem")
+        error.operation, error.uri = "translate", f"***@{rest.rpartition('@')[2]}"
+        raise error
     return "/" + bucket + clean("/" + key).rstrip("/")
+
+
+def names_directory(uri: str) -> bool:
+    """Whether it is spelled so that it cannot be a file's name."""
+    return uri.endswith(("/", "/.", "/.."))
+
+
+def collapsed_schemes(path: str) -> list[re.Match[str]]:
+    """The names such as `s3:` in a local path, which is what pathlib makes of `s3://`."""
+    return list(re.finditer(r"(?:^|(?<=/))([A-Za-z][\w+.-]+):(?=/)", path))
 
 
 def is_plain(relative: str) -> bool:

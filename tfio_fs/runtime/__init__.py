@@ -1,1 +1,1 @@
-"""Threads and forks."""
+"""Threads, forks, retries and the end of the process."""

@@ -2,166 +2,272 @@
 
 Whoever waits for a task that has not started runs it itself. So a waiter only ever sleeps on a
 task that is running, nested use cannot deadlock, and awaited work never queues behind other work.
+
+A signal handler can raise in the main thread when a function starts, a call returns or a loop
+turns. So state changes here are runs of plain assignments, and nothing sleeps holding a lock. For
+that reason too, threads are started without `threading`, whose handshake an interrupt can break.
 """
 
 from __future__ import annotations
 
-import contextlib
 import math
-import threading
+import sys
+import time
+from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from functools import partial
-from typing import Generic, TypeVar
+from threading import Lock, RLock, get_ident, local
+from typing import Any, Generic, TypeVar
 
+from tfio_fs import errors
 from tfio_fs.runtime import fork
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-#: The longest sleep of a waiter. The kernel may give Ctrl-C to another thread, which wakes nobody.
-NAP = 0.25
+#: The longest sleep between looks for a cancellation, or for a signal that another thread took.
+NAP = 0.1
 _IDLE_SECONDS = 10.0
+_WIND_DOWN_SECONDS = 5.0
+
+
+class Cancelled(BaseException):
+    """To a task that is called off while it runs, what Ctrl-C is to the main thread."""
+
+
+def check_cancelled() -> None:
+    """Raise Cancelled, once, if this thread's task has been called off."""
+    task = context.task
+    if task is not None and task.cancelling:
+        task.cancelling = False
+        raise Cancelled
+
+
+def sleep(seconds: float) -> None:
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        time.sleep(min(left, NAP))
+        check_cancelled()
 
 
 class Task(Generic[T]):
-    """A call that runs at most once in a process. Thread-safe."""
+    """A call that one thread runs and any may wait for. Thread-safe."""
 
-    __slots__ = ("_call", "_claim", "_generation", "_running", "_value", "done", "error")
+    __slots__ = ("_bells", "_call", "_owner", "_ticket", "_value", "cancelling", "done", "error")
     _value: T
 
     def __init__(self, call: Callable[[], T]) -> None:
         self._call: Callable[[], T] | None = call
+        self._ticket = True  # deleting it is an atomic claim
+        self._owner: tuple[int, int] | None = None
+        self._bells: list[Lock] = []
         self.error: BaseException | None = None
-        self.done = False
-        self._arm()
+        self.done = self.cancelling = False
 
-    def _arm(self) -> None:
-        self._generation = fork.generation
-        self._claim, self._running = threading.Lock(), threading.Lock()
-        self._running.acquire()
-
-    def run(self) -> None:
-        if self._claim.acquire(False):
-            try:
-                if self._call is not None:
-                    self._value = self._call()
-            except BaseException as error:
-                self.error = error
-            finally:
-                self._call, self.done = None, True
-                self._running.release()
+    def run(self) -> bool:
+        """Run the call, unless another thread has begun to. Says whether this one did."""
+        owner, call = (fork.generation, get_ident()), self._call
+        try:
+            del self._ticket
+        except AttributeError:
+            return False
+        try:
+            self._owner = owner
+            if call is None:
+                raise Cancelled
+            self._value = call()
+        except BaseException as error:
+            self.error = error
+        finally:
+            self._call, self.done = None, True
+            self.ring()
+        return True
 
     def cancel(self) -> None:
-        """Make sure that the call does not start. Do not ask for its result afterwards."""
-        self._call = None
+        """Keep the call from starting, or have it end soon. Its error is then Cancelled."""
+        try:
+            del self._ticket
+        except AttributeError:
+            self.cancelling = not self.done
+        else:
+            self._call, self.error, self.done = None, _CANCELLED, True
+            self.ring()
 
-    def wait(self, timeout: float = math.inf) -> None:
+    def ring(self) -> None:
+        """Wake the waiters, to look again."""
+        bells, self._bells = self._bells, []
+        for bell in bells:
+            bell.release()
+
+    def join(self, timeout: float = math.inf, until: Callable[[], object] = bool) -> None:
+        """Sleep until it is done, or `until()` holds after a `ring`."""
+        end = time.monotonic() + timeout
+        while not (self.done or until()) and (left := end - time.monotonic()) > 0:
+            bell = Lock()
+            bell.acquire()
+            self._bells.append(bell)
+            if not (self.done or until()):
+                bell.acquire(timeout=min(left, NAP))
+            check_cancelled()
+
+    def wait(self, timeout: float = math.inf, until: Callable[[], object] = bool) -> None:
+        """`join`, but run the call here if no other thread will finish it."""
         if self.done:
             return
-        if self._generation != fork.generation:  # the thread that had it is gone
-            self._arm()
-        self.run()
-        if self.error is not None and not isinstance(self.error, Exception):
-            raise self.error  # Ctrl-C arrived while this thread was running it
-        while timeout > 0 and not self.done:
-            if self._running.acquire(timeout=min(timeout, NAP)):
-                self._running.release()
-            timeout -= NAP
+        if self._owner and (
+            self._owner[0] != fork.generation  # its thread stayed in the parent
+            or self._owner[1] == get_ident()  # a signal handler has come between
+            or sys.is_finalizing()  # daemon threads have been stopped
+        ):
+            self._ticket = True
+        if self.run() and self.error is not None:
+            errors.raise_interruption(self.error)
+        self.join(timeout, until)
 
     def result(self) -> T:
         self.wait()
+        if self.error is _CANCELLED:
+            raise errors.CancelledError("it was called off")
         if self.error is not None:
             raise self.error
         return self._value
 
 
+_CANCELLED = Cancelled()
+
+
+def aside(call: Callable[[], T]) -> Task[T]:
+    """Start a call on a thread of its own; or, if no thread can start, run it here."""
+    task, pool = Task(call), context.pool
+
+    def run() -> None:
+        context.pool = pool
+        task.run()
+
+    if not start_thread(run):
+        task.wait()
+    return task
+
+
+def start_thread(call: Callable[[], object]) -> bool:
+    with errors.ignoring(RuntimeError):  # at exit, or out of threads
+        return not sys.is_finalizing() and bool(start_new_thread(call, ()))
+    return False
+
+
 class Pool:
     """Threads start when needed and end when idle. Thread-safe."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, timeout: float) -> None:
         self.size = size
+        #: The seconds that a call made for this pool's Env may go without progress.
+        self.timeout = timeout
         self.after_fork()
         fork.repair(self)
 
     def after_fork(self) -> None:
-        self._lock = threading.RLock()
-        self._urgent: deque[Callable[[], None]] = deque()
-        self._speculative: deque[Callable[[], None]] = deque()
-        self._idle: list[threading.Lock] = []
+        self._lock = RLock()
+        self._urgent: deque[Task[Any]] = deque()
+        self._speculative: deque[Task[Any]] = deque()
+        self._idle: list[Lock] = []
         self._threads = 0
         self._spare = max(1, self.size * 3 // 4)  # threads that speculation may still take
 
-    def post(self, call: Callable[[], None], speculative: bool = False) -> None:
-        """Queue a call that raises nothing."""
+    def post(self, task: Task[Any], speculative: bool = False) -> None:
+        if sys.is_finalizing():  # a stopped thread may hold the lock
+            return
         with self._lock:
-            (self._speculative if speculative else self._urgent).append(call)
+            (self._speculative if speculative else self._urgent).append(task)
             if speculative and not self._spare:
                 return
             if self._idle:
                 self._idle.pop().release()
-                return
-            if self._threads >= self.size:
-                return
-            self._threads += 1
-        try:
-            threading.Thread(target=self._work, name="tfio_fs", daemon=True).start()
-        except RuntimeError:  # at exit, or out of threads: the waiter will run it
-            with self._lock:
-                self._threads -= 1
+            elif self._threads < self.size:
+                try:
+                    self._threads += 1
+                    start_new_thread(self._work, ())
+                except RuntimeError as error:  # at exit, or out of threads: the waiter will run it
+                    errors.raise_interruption(error)
+                    self._threads -= 1
 
     def submit(self, call: Callable[[], T]) -> Task[T]:
         task = Task(call)
-        self.post(task.run)
+        self.post(task)
         return task
+
+    def together(self, *calls: Callable[[], Any]) -> list[Any]:
+        return list(self.map(lambda call: call(), calls))
 
     def map(
         self, call: Callable[[U], T], items: Iterable[U], width: int | None = None
     ) -> Generator[T, None, None]:
         """Results in order, with at most `width` calls started ahead of the consumer.
 
-        After an error nothing more starts, and calls under way end before it is raised.
+        After an error the other calls are cancelled, and get a moment to end before it is raised.
         """
+        if isinstance(items, list | tuple | range) and len(items) == 1:
+            yield call(items[0])
+            return
         width = width or 4 * self.size
         tasks: deque[Task[T]] = deque()
         try:
             for item in items:
-                tasks.append(self.submit(partial(call, item)))
+                tasks.append(Task(partial(call, item)))
+                self.post(tasks[-1])
                 if len(tasks) >= width:
-                    yield tasks.popleft().result()
+                    yield tasks[0].result()
+                    tasks.popleft()
             while tasks:
-                yield tasks.popleft().result()
+                yield tasks[0].result()
+                tasks.popleft()
         except BaseException as error:
             for task in tasks:
                 task.cancel()
-            if isinstance(error, Exception):  # Ctrl-C does not wait
-                for task in tasks:
-                    task.wait()
+            errors.raise_interruption(error)  # which does not wait
+            join_all(tasks, _WIND_DOWN_SECONDS)
             raise
 
     def _work(self) -> None:
-        bell = threading.Lock()
+        context.pool, bell = self, Lock()
         bell.acquire()
         while True:
-            speculative = False
             with self._lock:
-                if self._urgent:
-                    call = self._urgent.popleft()
-                elif self._speculative and self._spare:
-                    call, speculative = self._speculative.popleft(), True
-                    self._spare -= 1
-                else:
-                    call = None
+                speculative = not self._urgent and bool(self._speculative and self._spare)
+                queue = self._speculative if speculative else self._urgent
+                context.task = queue.popleft() if queue else None
+                self._spare -= speculative
+                if context.task is None:
                     self._idle.append(bell)
-            if call is not None:
-                call()
-                del call
+            if context.task is not None:
+                context.task.run()
                 if speculative:
                     with self._lock:
                         self._spare += 1
             elif not bell.acquire(timeout=_IDLE_SECONDS):
-                with self._lock, contextlib.suppress(ValueError):  # rung just now: carry on
-                    self._idle.remove(bell)
-                    self._threads -= 1
-                    return
-                bell.acquire()
+                with self._lock:
+                    if bell in self._idle:
+                        self._idle.remove(bell)
+                        self._threads -= 1
+                        return
+                bell.acquire(False)  # it was rung just now
+
+
+def join_all(tasks: Iterable[Task[Any]], seconds: float) -> None:
+    end = time.monotonic() + seconds
+    for task in tasks:
+        task.join(end - time.monotonic())
+
+
+class _Context(local):
+    """What this thread is working for."""
+
+    #: The pool of the Env that last called a filesystem here. The default serves direct calls.
+    pool = Pool(16, timeout=60.0)
+    #: On a pool's thread, its task.
+    task: Task[Any] | None = None
+    #: The seconds left, in the present attempt, for an answer to begin.
+    patience = 60.0
+
+
+context = _Context()

@@ -11,7 +11,17 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from tfio_fs.filesystem import BytesReader, Entry, FileStat, FileSystem, Progress, Reader
+from tfio_fs.errors import AbortedError
+from tfio_fs.filesystem import (
+    NO_OPTIONS,
+    BytesReader,
+    Entry,
+    FileStat,
+    FileSystem,
+    Options,
+    Progress,
+    Reader,
+)
 from tfio_fs.runtime import fork
 
 _versions = itertools.count(1)
@@ -43,6 +53,7 @@ class MemoryFileSystem(FileSystem):
     """
 
     remote = False
+    takes = frozenset({"if_version"})
 
     def __init__(self) -> None:
         self._lock = fork.lock()
@@ -102,21 +113,34 @@ class MemoryFileSystem(FileSystem):
         with self._lock:
             return list(self._directory(path).children)
 
-    def write(self, path: str, data: bytes, exclusive: bool) -> None:
+    def _check_version(self, path: str, options: Options) -> None:
+        if options.if_version is not None:
+            node = self._nodes.get(path)
+            if node is None or node.stat.version != options.if_version:
+                raise AbortedError("someone else has changed the file")
+
+    def write(
+        self, path: str, data: bytes, exclusive: bool, options: Options = NO_OPTIONS
+    ) -> FileStat:
         with self._lock:
+            self._check_version(path, options)
             if path in self._nodes:
                 if exclusive:
                     raise _error(errno.EEXIST)
                 self._file(path)
-            self._attach(path, _Node(data))
+            self._attach(path, node := _Node(data))
+            return node.stat
 
-    def append(self, path: str, data: bytes) -> None:
+    def append(self, path: str, data: bytes, options: Options = NO_OPTIONS) -> FileStat:
         with self._lock:
+            self._check_version(path, options)
             if path not in self._nodes:
                 self._attach(path, _Node(b""))
             node = self._file(path)
-            node.chunks.append(data)
-            node.stat = _file_stat(node.stat.size + len(data))
+            stat = _file_stat(node.stat.size + len(data))
+            node.chunks += (data,)  # not a call, so no interrupt parts it from the next line
+            node.stat = stat
+            return stat
 
     def remove(self, path: str) -> None:
         with self._lock:

@@ -24,7 +24,10 @@ class Model:
     def find(self, name: str) -> Code:
         if name in self.files or name in self.directories:
             return Code.OK
-        return Code.FAILED_PRECONDITION if self.is_below_file(name) else Code.NOT_FOUND
+        # In a flat store, only the direct parent is looked at.
+        parent = name.rpartition("/")[0]
+        below_file = parent in self.files if self._implicit else self.is_below_file(name)
+        return Code.FAILED_PRECONDITION if below_file else Code.NOT_FOUND
 
     def find_file(self, name: str) -> Code:
         return Code.FAILED_PRECONDITION if name in self.directories else self.find(name)

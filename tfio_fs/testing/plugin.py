@@ -72,6 +72,12 @@ def _known() -> str:
     return f"the known schemes are {', '.join(map(repr, default.schemes()))}"
 
 
+def _by_default() -> list[str]:
+    """Not the web, which has no directories, nor a second name for a built-in filesystem."""
+    left_out = ("http", "https", "local", "ram", "s3a", "s3n")
+    return [s for s in default.schemes() if s not in left_out or default.origin(s) != "built in"]
+
+
 def _request(item: pytest.Item) -> Request | None:
     found = item.callspec.params.get(_REQUEST) if hasattr(item, "callspec") else None
     return found if isinstance(found, Request) else None
@@ -116,7 +122,7 @@ class _Run:
     @functools.cached_property
     def requests(self) -> list[Request]:
         options = self._options
-        schemes = list(dict.fromkeys(map(str.lower, options.tfio_scheme or default.schemes())))
+        schemes = list(dict.fromkeys(map(str.lower, options.tfio_scheme or _by_default())))
         for scheme in set(schemes) - set(default.schemes()):
             try:
                 if not uri.is_scheme(scheme):

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 from tfio_fs.env import Env, default
-from tfio_fs.filesystem import FileSystem
-from tfio_fs.registry import Provider
+from tfio_fs.filesystem import FileSystem, Provider
 from tfio_fs.stores.local import LocalFileSystem
 from tfio_fs.testing import hooks, layouts, servers
 
@@ -84,11 +83,11 @@ class Target:
         parent = request.root
         if request.origin != "built in":
             self.fs = default.get_filesystem(f"{self.scheme}://" if self.scheme else "/")
-            source = default._registry.providers.get(self.scheme)
+            source = default.recipe(self.scheme).provider
             source = source or functools.partial(_discovered, self.scheme)
-        elif self.scheme == "s3" and parent is None:
+        elif self.scheme in ("s3", "s3a", "s3n") and parent is None:
             source = self.fs = self._on_moto(stack)
-            parent = "s3://conformance"
+            parent = f"{self.scheme}://conformance"
         else:
             source = self.fs = _discovered(self.scheme)
         self.provider: Provider = (

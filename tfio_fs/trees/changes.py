@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tfio_fs import errors
-from tfio_fs.errors import OpError
-from tfio_fs.files.location import ABSENT, Location
+from tfio_fs.access.location import Location, changing
+from tfio_fs.errors import ABSENT, OpError
 from tfio_fs.filesystem import Entry
+from tfio_fs.logic import uri as uris
+from tfio_fs.objectstore import outcome
 from tfio_fs.trees import listing
 
 _BATCH = 1000
-
-
-@contextlib.contextmanager
-def changing(location: Location, operation: str) -> Iterator[None]:
-    try:
-        with errors.reporting(operation, location.uri):
-            yield
-    finally:
-        location.changed()
+_BATCHES_AT_ONCE = 8  # S3 allows 3,500 deletes a second under one prefix
 
 
 def make_dir(location: Location, operation: str) -> None:
@@ -32,68 +25,39 @@ def make_dir(location: Location, operation: str) -> None:
         try:
             location.store.fs.make_dir(location.path)
         except FileExistsError:
-            found = location.probe(operation)
+            found = location.stat_or_none(operation)
             if operation == "mkdir" or not (found and found.is_directory):
                 raise
 
 
-def _missing(location: Location, operation: str) -> list[Location]:
-    """The directories to make for `location` to exist, outermost first."""
-    missing: list[Location] = []
-    current: Location | None = location
-    while current is not None and not (missing and current.is_root):
-        try:
-            found = current.probe(operation, at_once=True)
-        except errors.PermissionDeniedError:
-            if not location.store.fs.implicit_parents:
-                raise
-            return missing[::-1] or ([] if current.is_root else [current])
-        if found is not None:
-            if not found.is_directory:
-                reason = "a parent is a file" if missing else "is a file"
-                raise location.error(errors.NotDirectoryError, operation, reason)
-            break
-        missing.append(current)
-        current = current.parent()
-    return missing[::-1]
-
-
 def mkdir(location: Location) -> None:
     location.require("directories", "mkdir")
-    if location.peek("mkdir"):
-        raise location.error(errors.AlreadyExistsError, "mkdir", "already exists")
-    location.check_parent("mkdir")
-    if location.store.fs.implicit_parents and (parent := location.parent()) and not parent.is_root:
-        _missing(parent, "mkdir")  # a parent need not exist, but it cannot be a file
+    with errors.reporting("mkdir", location.uri):
+        location.store.namespace.check_new_directory(location)
     make_dir(location, "mkdir")
 
 
 def makedirs(location: Location) -> None:
     location.require("directories", "makedirs")
-    implicit = location.store.fs.implicit_parents
+    namespace = location.store.namespace
 
     def make(directory: Location) -> None:
-        try:
+        if directory is location:
+            return make_dir(directory, "makedirs")
+        with namespace.optional_look():  # rights may begin deeper than this parent
             make_dir(directory, "makedirs")
-        except errors.PermissionDeniedError:  # rights may begin deeper than this marker
-            if directory is location or not implicit:
-                raise
 
-    list((location.store.map if implicit else map)(make, _missing(location, "makedirs")))
-
-
-def _is_link(location: Location, operation: str) -> bool:
-    with errors.reporting(operation, location.uri):
-        return location.store.fs.is_link(location.path)
+    with errors.reporting("makedirs", location.uri):
+        missing = namespace.missing_directories(location)
+    list((map if namespace.needs_directories else location.store.map)(make, missing))
 
 
 def remove(location: Location) -> None:
     location.require("write", "remove")
-    if not _is_link(location, "remove"):
-        found = location.peek("remove", at_once=False)
-        if found is None or found.is_directory:
-            with contextlib.suppress(errors.PermissionDeniedError):  # may delete, but not look
-                location.stat_file("remove")
+    location.require_file_name("remove")
+    if not location.is_link("remove"):
+        with location.store.namespace.optional_look():  # the user may delete, but not look
+            location.stat_file("remove")
     with changing(location, "remove"):
         location.store.fs.remove(location.path)
 
@@ -113,106 +77,122 @@ def is_empty(location: Location) -> bool:
     return next(iter(location.store.fs.list_dir(location.path, "")), None) is None
 
 
-def rmtree(location: Location) -> None:
-    is_file = False
+def rmtree(top: Location) -> None:
+    unlisted: list[OpError] = []
     try:
-        location.require("write", "rmtree")
-        is_file = (
-            _is_link(location, "rmtree") or not location.stat("rmtree", at_once=True).is_directory
-        )
-        if is_file:
-            with changing(location, "rmtree"):
-                return location.store.fs.remove(location.path)
-        location.require("list", "rmtree")
-        if location.path == "." or (
-            location.path.split("/")[-1] == ".." and not location.store.fs.literal_names
-        ):
-            raise location.error(
-                errors.InvalidArgumentError, "rmtree", "name it other than by dots"
-            )
-        if location.path == "/" and location.store.fs.buckets:
-            raise location.error(errors.InvalidArgumentError, "rmtree", "name one bucket")
-        unlisted: list[OpError] = []
-        found = listing.everything(location, onerror=unlisted.append)
+        top.require("write", "rmtree")
+        is_file, found = _survey(top, unlisted)
     except OpError as error:
-        if is_file:
-            error.undeleted_files = [location.uri]
-        else:
-            error.undeleted_dirs = [location.uri]
+        error.undeleted_dirs = [top.uri]
         raise
-    remove_entries(location, found, "rmtree", unlisted)
+    if is_file:
+        try:
+            with changing(top, "rmtree"):
+                top.store.fs.remove(top.path)
+        except OpError as error:
+            error.undeleted_files = [top.uri]
+            raise
+        if not found and not top.store.namespace.needs_directories:
+            with top.store.namespace.optional_look():  # MinIO hides the keys below a file
+                found = listing.flat(top) or None
+    if found is not None:
+        remove_entries(top, found, "rmtree", unlisted)
+
+
+def _survey(top: Location, unlisted: list[OpError]) -> tuple[bool, list[Entry] | None]:
+    """Whether there is a file to delete, and what is in the directory if there is one."""
+    namespace, only_directory = top.store.namespace, uris.names_directory(top.uri)
+    if top.is_link("rmtree") and (not only_directory or top.stat("rmtree").is_directory):
+        return True, None
+    if not top.path.startswith("/") and top.path.rpartition("/")[2] in (".", ".."):
+        raise top.error(errors.InvalidArgumentError, "rmtree", "name it other than by dots")
+    if top.path == "/" and top.store.plugin.buckets:
+        raise top.error(errors.InvalidArgumentError, "rmtree", "name one bucket")
+    if not namespace.needs_directories and "list" in top.store.offers:  # it can be both
+        file, found = top.store.together(
+            lambda: outcome(lambda: namespace.find_file(top)),
+            lambda: outcome(lambda: listing.everything(top)),
+        )
+        if isinstance(found, list) and found:
+            return not only_directory and bool(file) and not isinstance(file, OSError), found
+    if only_directory:
+        listing.check_directory(top, "rmtree")
+    elif not top.stat("rmtree", file_likely=False).is_directory:
+        return True, None
+    top.require("list", "rmtree")
+    return False, listing.everything(top, onerror=unlisted.append)
+
+
+def _is_tree(entry: Entry) -> bool:
+    return entry.is_directory and not entry.is_link
+
+
+def delete(top: Location, entries: Sequence[Entry]) -> Iterator[tuple[Entry, OSError]]:
+    """Delete files and empty directories below `top`, and give those that stay, with why."""
+    store, fs = top.store, top.store.fs
+
+    def one(entry: Entry) -> list[tuple[Entry, OSError]]:
+        try:
+            if not _is_tree(entry):
+                fs.remove(top.child(entry.name).path)
+            elif "directories" in store.offers:
+                fs.remove_dir(top.child(entry.name).path)
+        except OSError as error:
+            errors.raise_interruption(error)
+            return [] if isinstance(error, ABSENT) else [(entry, error)]
+        return []
+
+    def batch(start: int) -> list[tuple[Entry, OSError]]:
+        some = entries[start : start + _BATCH]
+        try:
+            return list(fs.remove_batch(top.path, some))
+        except errors.UnimplementedError:
+            return [failure for failures in store.map(one, some) for failure in failures]
+        except OSError as error:
+            errors.raise_interruption(error)
+            return [(entry, error) for entry in some]
+
+    if "remove_batch" in store.offers and "list_tree" in store.offers:
+        results = store.map(batch, range(0, len(entries), _BATCH), _BATCHES_AT_ONCE)
+    else:
+        results = store.map(one, entries)
+    return (failure for failures in results for failure in failures)
 
 
 def remove_entries(
     top: Location, found: Sequence[Entry], operation: str, problems: Sequence[OpError] = ()
 ) -> None:
     """Delete what `listing.everything(top)` gave, then `top`. Carry on past failures."""
-    store, fs = top.store, top.store.fs
     failed: list[tuple[Entry, OpError]] = []
     kept = {""} if problems else set()  # directories that hold something undeleted
 
-    def one(entry: Entry) -> list[tuple[Entry, OSError]]:
-        delete: Callable[[str], None] = fs.remove
-        if entry.is_directory and not entry.is_link:
-            if "directories" not in store.offers:
-                return []
-            delete = fs.remove_dir
-        try:
-            delete(top.child(entry.name).path)
-        except ABSENT:
-            pass
-        except OSError as error:
-            return [(entry, error)]
-        return []
+    def turn(entry: Entry) -> tuple[bool, int]:
+        """Files first, then directories from the deepest; in a flat store, all at once."""
+        in_order = top.store.namespace.needs_directories and _is_tree(entry)
+        return in_order, -entry.name.count("/") * in_order
 
-    def batch(entries: Sequence[Entry]) -> list[tuple[Entry, OSError]]:
-        try:
-            return list(fs.remove_batch(top.path, entries))
-        except errors.UnimplementedError:
-            return [failure for entry in entries for failure in one(entry)]
-        except OSError as error:
-            return [(entry, error) for entry in entries]
-
-    def delete_all(entries: list[Entry]) -> None:
-        if "remove_batch" in store.offers and "list_tree" in store.offers:
-            starts = range(0, len(entries), _BATCH)
-            results = store.map(batch, (entries[i : i + _BATCH] for i in starts))
-        else:
-            results = store.map(one, entries)
-        for failures in results:
-            for entry, error in failures:
+    with changing(top, operation):
+        for _, entries in groupby(sorted(found, key=turn), turn):
+            for entry, error in delete(top, [e for e in entries if e.name not in kept]):
                 failed.append((entry, errors.convert(error, operation, top.child(entry.name).uri)))
                 parent = entry.name
                 while parent and (parent := parent.rpartition("/")[0]) not in kept:
                     kept.add(parent)
                 kept.add("")
-
-    def depth(entry: Entry) -> int:
-        return 0 if fs.implicit_parents else -entry.name.count("/")
-
-    directories = sorted((e for e in found if e.is_directory and not e.is_link), key=depth)
-    with changing(top, operation):
-        delete_all([e for e in found if e.is_link or not e.is_directory])
-        for _, level in groupby(directories, depth):
-            delete_all([entry for entry in level if entry.name not in kept])
         if not kept:
-            if top.is_root or "directories" not in store.offers:
-                return
             try:
-                return fs.remove_dir(top.path)
-            except ABSENT:
+                with errors.ignoring(*ABSENT):
+                    if not top.is_root and "directories" in top.store.offers:
+                        top.store.fs.remove_dir(top.path)
                 return
             except OSError as error:
                 problems = [errors.convert(error, operation, top.uri)]
-    files = [top.child(e.name).uri for e, _ in failed if e.is_link or not e.is_directory]
-    kept.update(e.name for e, _ in failed if e.is_directory and not e.is_link)
+    files = [top.child(e.name).uri for e, _ in failed if not _is_tree(e)]
+    kept.update(e.name for e, _ in failed if _is_tree(e))
     dirs = [top.child(name).uri if name else top.uri for name in sorted(kept | {""})]
     first = problems[0] if problems else failed[0][1]
     shown = ", ".join(map(errors.redact, (files + dirs)[:5]))
-    summary = top.error(
-        type(first),
-        operation,
-        f"{len(files)} files and {len(dirs)} directories are left ({shown}): {first.reason}",
-    )
+    reason = f"{len(files)} files and {len(dirs)} directories are left ({shown}): {first.reason}"
+    summary = top.error(type(first), operation, reason)
     summary.undeleted_files, summary.undeleted_dirs = files, dirs
     raise summary from first

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tfio_fs.files.location import Location
+from tfio_fs.access.location import Location
+from tfio_fs.filesystem import FileStat
 from tfio_fs.logic import uri as uris
 from tfio_fs.logic.pattern import RECURSIVE, Pattern
 from tfio_fs.trees import listing
@@ -25,7 +26,7 @@ def glob(text: str, locate: Callable[[str], Location], recursive: bool = True) -
     pattern = Pattern(rest, recursive)
     base = text[: len(text) - len(rest)] + pattern.base
     if not pattern.segments:
-        found = locate(base).probe("glob", fresh=False) if base else None
+        found = _find(locate(base)) if base else None
         return [base] if found and (found.is_directory or not pattern.directories_only) else []
     top = locate(base or ".")
     matches: list[str] = []
@@ -39,9 +40,18 @@ def glob(text: str, locate: Callable[[str], Location], recursive: bool = True) -
             matches += matched
             visits += below
     if not base:
-        matches = [match[2:] for match in matches]
+        # Without its `./`, a name such as `s3:/b` would be refused as a damaged URI.
+        matches = [match if ":/" in match else match[2:] for match in matches]
     matches.sort()
-    return list(dict.fromkeys(matches)) if top.store.fs.literal_names else matches
+    return matches if top.store.namespace.needs_directories else list(dict.fromkeys(matches))
+
+
+def _find(location: Location) -> FileStat | None:
+    return location.remembered("stat", lambda: location.stat_or_none("glob"))
+
+
+def _respelled(location: Location, uri: str) -> Location:
+    return location.store.locate(uri, *uris.split(uri)).resolved()
 
 
 def _expand(pattern: Pattern, visit: _Visit) -> tuple[list[str], list[_Visit]]:
@@ -53,13 +63,12 @@ def _expand(pattern: Pattern, visit: _Visit) -> tuple[list[str], list[_Visit]]:
     spelled = location.child_prefix
     if len(parts) == 1 and parts[0].match is None and (tree is None or prefix in (".", "..")):
         plain = uris.is_plain(prefix)
-        child = location.child(prefix) if plain else location.respell(spelled + prefix)
+        child = location.child(prefix) if plain else _respelled(location, spelled + prefix)
         if not last:
             return [], [_Visit(child, pattern.step(positions, prefix))]
-        found = child.probe("glob", fresh=False)
-        return [child.uri] if found and (
-            found.is_directory or not pattern.directories_only
-        ) else [], []
+        found = _find(child)
+        fits = bool(found and (found.is_directory or not pattern.directories_only))
+        return [child.uri] if fits else [], []
     if last and tree is None and not pattern.directories_only:
         return [
             spelled + name for name in filter(parts[0].match, listing.names(location, prefix))

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from tfio_fs import errors
-from tfio_fs.errors import OpError
-from tfio_fs.files.location import ABSENT, Location
-from tfio_fs.filesystem import Entry
+from tfio_fs.access.location import Location
+from tfio_fs.errors import ABSENT, OpError
+from tfio_fs.filesystem import DIRECTORY, Entry, FileStat
 from tfio_fs.runtime.pool import Task
 
 #: The entries of each directory in a tree, by its relative path with a final slash ("" on top).
@@ -25,12 +24,9 @@ def _raw(location: Location, kind: str, *args: str) -> list:  # type: ignore[typ
     """What the plugin lists; nothing if there is no such directory."""
     location.require("list", "list")
     method = getattr(location.store.fs, kind)
-    try:
+    with errors.reporting("list", location.uri), errors.ignoring(*ABSENT):
         return location.remembered((kind, args), lambda: list(method(location.path, *args)))
-    except ABSENT:
-        return []
-    except errors.FAILURES as error:
-        raise errors.convert(error, "list", location.uri)  # noqa: B904
+    return []
 
 
 def entries(location: Location, prefix: str = "") -> list[Entry]:
@@ -39,36 +35,95 @@ def entries(location: Location, prefix: str = "") -> list[Entry]:
 
 def names(location: Location, prefix: str = "") -> list[str]:
     if "list_names" in location.store.offers:
-        with contextlib.suppress(errors.UnimplementedError):
+        with errors.ignoring(errors.UnimplementedError):
             return _raw(location, "list_names")
     return [entry.name for entry in entries(location, prefix) if entry.name]
 
 
 def check_directory(location: Location, operation: str = "list") -> None:
-    if not location.stat(operation, at_once=True).is_directory:
-        raise location.error(errors.NotDirectoryError, operation, "not a directory")
+    with errors.reporting(operation, location.uri):
+        location.store.namespace.check_directory(location)
 
 
 def listdir(location: Location) -> list[str]:
     found = names(location)
     if not found:
         check_directory(location)
-    return list(dict.fromkeys(sorted(found))) if location.store.fs.literal_names else sorted(found)
+    return sorted(found if location.store.namespace.needs_directories else set(found))
 
 
 def flat(location: Location, limit: int | None = None) -> list[Entry] | None:
     """`list_tree`, if it is offered and has fewer than `limit` entries."""
     if "list_tree" not in location.store.offers:
         return None
-    try:
-        found = list(itertools.islice(location.store.fs.list_tree(location.path), limit))
-    except errors.UnimplementedError:
-        return None
-    except ABSENT:
+    with errors.ignoring(errors.UnimplementedError), errors.reporting("list", location.uri):
+        with errors.ignoring(*ABSENT):
+            found = list(itertools.islice(location.store.fs.list_tree(location.path), limit))
+            return None if len(found) == limit else found
         return []
-    except errors.FAILURES as error:
-        raise errors.convert(error, "list", location.uri)  # noqa: B904
-    return None if len(found) == limit else found
+    return None
+
+
+def scan(top: Location, recursive: bool, prefix: str) -> Iterator[tuple[str, FileStat]]:
+    top.require("list", "scan")
+    is_empty = True
+    with errors.reporting("scan", top.uri):
+        for page in _pages(_below(top, prefix) if recursive else _lazily(top, prefix)):
+            is_empty = False
+            known = all(entry.stat or entry.is_directory for entry in page)
+            stats = (map if known else top.store.map)(partial(_stat_of, top), page)
+            for entry, stat in zip(page, stats, strict=True):
+                if stat and entry.name and not entry.name.endswith("/"):
+                    yield top.child_prefix + entry.name, stat
+    if is_empty and not prefix:
+        check_directory(top, "scan")
+
+
+def _pages(found: Iterator[Entry]) -> Iterator[list[Entry]]:
+    return iter(lambda: list(itertools.islice(found, 250)), [])
+
+
+def _lazily(location: Location, prefix: str) -> Iterator[Entry]:
+    with errors.ignoring(*ABSENT):
+        if location.store.metadata is None:
+            found = location.store.fs.list_dir(location.path, prefix)
+        else:
+            found = entries(location, prefix)
+        yield from (entry for entry in found if entry.name.startswith(prefix))
+
+
+def _below(top: Location, prefix: str) -> Iterator[Entry]:
+    """Each directory comes once, before what is in it, even if only its keys imply it."""
+    if "list_tree" in top.store.offers:
+        with errors.ignoring(errors.UnimplementedError):
+            seen = {""}
+            for entry in top.store.fs.list_tree(top.path):
+                if entry.name.startswith(prefix):
+                    unseen = []
+                    name = entry.name if entry.is_directory else entry.name.rpartition("/")[0]
+                    while name not in seen:
+                        seen.add(name)
+                        unseen.append(Entry(name, True))
+                        name = name.rpartition("/")[0]
+                    yield from reversed(unseen)
+                    if not entry.is_directory:
+                        yield entry
+            return
+    yield from (entry for entry in _by_levels(top, False, None) if entry.name.startswith(prefix))
+
+
+def _stat_of(top: Location, entry: Entry) -> FileStat | None:
+    """None if it has gone since it was listed."""
+    if not entry.is_link:
+        known = entry.stat or (DIRECTORY if entry.is_directory else None)
+        return known or top.child(entry.name).stat_or_none("scan")
+    return stat_link(top.child(entry.name))
+
+
+def stat_link(link: Location) -> FileStat:
+    with errors.ignoring(OSError):  # it may lead nowhere, or to itself
+        return link.stat("stat")._replace(is_link=True)
+    return FileStat(is_link=True)
 
 
 def group(found: Iterable[Entry]) -> Tree:
@@ -115,9 +170,9 @@ class _Pending:
         self.task: Task[Tree] | None = None
 
 
-def _look(location: Location, limit: int | None = _ONE_PAGE) -> Tree:
+def _look(location: Location) -> Tree:
     """A small tree comes whole in one request; a large one, a directory at a time."""
-    found = flat(location, limit) if location.store.metadata is None else None
+    found = flat(location, _ONE_PAGE) if location.store.metadata is None else None
     return {"": entries(location)} if found is None else group(found)
 
 
@@ -126,10 +181,9 @@ def descend(
     topdown: bool = True,
     onerror: OnError = None,
     follow_links: bool = False,
-    whole: bool = False,
 ) -> Iterator[Level]:
-    """Depth first, listing the next directories in parallel. `whole` promises no pruning."""
-    pool = top.store.pool if top.store.fs.remote else None
+    """Depth first, listing the next directories in parallel."""
+    pool = top.store.pool if top.store.remote else None
     stack: list[_Pending | Level] = [_Pending(top, "", frozenset())]
     while stack:
         here = stack.pop()
@@ -137,8 +191,7 @@ def descend(
             yield here
             continue
         try:
-            limit = None if whole else _ONE_PAGE
-            tree = here.tree or (here.task.result() if here.task else _look(here.location, limit))
+            tree = here.tree or (here.task.result() if here.task else _look(here.location))
             if not tree[here.key] and not here.relative:
                 check_directory(top)
         except OpError as error:
@@ -156,7 +209,7 @@ def descend(
         for name in reversed(level.dirs):
             child = _Pending(here.location.child(name), f"{here.relative}{name}/", here.links)
             if name in directories and directories[name].is_link:
-                target = child.location.probe() if follow_links else None
+                target = child.location.stat_or_none("list") if follow_links else None
                 if target is None or target.version in here.links:
                     continue
                 child.links |= {target.version}
@@ -193,10 +246,12 @@ def walk(
 def everything(top: Location, follow_links: bool = False, onerror: OnError = None) -> list[Entry]:
     """All that is below a directory, by relative path. Implied directories may be left out."""
     found = flat(top)
-    if found is not None:
-        return found
-    return [
+    return list(_by_levels(top, follow_links, onerror)) if found is None else found
+
+
+def _by_levels(top: Location, follow_links: bool, onerror: OnError) -> Iterator[Entry]:
+    return (
         Entry(level.relative + e.name, e.is_directory, e.stat, e.is_link, e.is_special)
         for level in descend(top, True, onerror, follow_links)
         for e in level.entries
-    ]
+    )

@@ -1,321 +1,211 @@
-"""Copying and moving files and trees, within a store or between two."""
+"""Every copy and move: check it all, rename what can be, copy the rest, and only then delete."""
 
 from __future__ import annotations
 
-import contextlib
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import TypeVar
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from tfio_fs import errors
-from tfio_fs.files.cached import CachedReader
-from tfio_fs.files.location import Location, Store
-from tfio_fs.files.sources import open_source
-from tfio_fs.files.whole import WHOLE
-from tfio_fs.files.writer import Writer, write_bytes
-from tfio_fs.filesystem import Entry, FileStat, Progress, Reader, StreamOnlyError, WriteMode
-from tfio_fs.logic import ranges
+from tfio_fs.access.location import Location, changing
+from tfio_fs.filesystem import NO_OPTIONS, FileStat, Options
 from tfio_fs.logic import uri as uris
-from tfio_fs.logic.readahead import MIB, REQUEST
 from tfio_fs.trees import changes, listing
-
-T = TypeVar("T")
-U = TypeVar("U")
-
-_LARGE_AT_ONCE = 6  # each is parallel in itself, and holds buffers
-_SMALL = 2 * MIB
+from tfio_fs.trees.copying import FileProgress, copy_attributes, copy_file, each_file
+from tfio_fs.trees.planning import Existing, File, Tree, check_clashes, is_same, shares_store
 
 
-def _real(location: Location) -> str:
-    return location.store.fs.real_path(location.path).rstrip("/") + "/"
+class Transfer(NamedTuple):
+    """How to copy or move. `operation` names it in errors."""
 
+    operation: str
+    existing: Existing = "replace"
+    moves: bool = False
+    options: Options = NO_OPTIONS
+    #: Told of each (source, target, size) that will be copied, before any is.
+    planned: Callable[[list[tuple[str, str, int]]], object] | None = None
+    progress: FileProgress | None = None
 
-def _is_within(inner: Location, outer: Location) -> bool:
-    return inner.shares_store(outer) and _real(inner).startswith(_real(outer))
+    def many(self, pairs: Sequence[tuple[Location, Location, FileStat | None]]) -> None:
+        """Files and trees. A source's stat saves a look, where the caller has it."""
+        if pairs:
+            source, target, _ = pairs[0]
+            store = source.store if source.store.remote else target.store
+            self._run(list(store.map(lambda pair: self._file_or_tree(*pair), pairs)))
 
+    def file(self, source: Location, target: Location) -> None:
+        self._run([self._checked_file(source, target, None)])
 
-def _is_same(one: Location, other: Location) -> bool:
-    return one.shares_store(other) and _real(one) == _real(other)
+    def tree(self, source: Location, target: Location) -> None:
+        self._run([Tree(source, target)])
 
+    # Checking
 
-def _chunks(reader: Reader) -> Iterator[memoryview]:
-    step = MIB
-    if isinstance(reader, CachedReader):
-        reader.expect_scan()
-        step = REQUEST if reader.caches else 64 * MIB  # with no read-ahead, size gives parallelism
-    buffer = memoryview(bytearray(min(reader.stat.size, step)))
-    for start, end in ranges.split(0, reader.stat.size, step):
-        reader.read_into(start, buffer[: end - start])
-        yield buffer[: end - start]
+    def _file_or_tree(
+        self, source: Location, target: Location, stat: FileStat | None
+    ) -> File | Tree | None:
+        if self.moves:
+            source.require("write", self.operation)
+            if not uris.names_directory(source.uri) and source.is_link(self.operation):
+                return self._checked_file(source, target, None)
+        stat = stat or source.stat(self.operation)
+        if not stat.is_directory and uris.names_directory(source.uri) and self.moves:
+            listing.check_directory(source, self.operation)  # a flat store may hold both
+        elif not stat.is_directory:
+            return self._checked_file(source, target, stat, as_plain_write=not self.moves)
+        tree = Tree(source, target)
+        return tree if not self.moves or tree.check_move(self.existing) else None
 
+    def _checked_file(
+        self,
+        source: Location,
+        target: Location,
+        stat: FileStat | None,
+        as_plain_write: bool = False,
+    ) -> File | None:
+        operation = self.operation
+        if uris.names_directory(target.uri):
+            if not uris.is_plain(source.name):
+                raise source.error(errors.IsDirectoryError, operation, "is not a file's name")
+            target = target.child(source.name)
+        file = File(source, target, stat)
+        if self.moves:
+            source.require("write", operation)
+            source.require_file_name(operation)
+            file.is_link = source.is_link(operation)  # it may lead to a directory, or nowhere
+        target.require("write", operation)
 
-def _stream(source: Location, target: Location, exclusive: bool, progress: Progress) -> FileStat:
-    mode: WriteMode = "x" if exclusive else "w"
-    try:
-        reader = open_source(source, "copy", WHOLE, from_start=True)
-    except StreamOnlyError as pipe:
-        with pipe.stream, Writer(target, mode) as writer, errors.reporting("copy", source.uri):
-            writer.send_all(iter(partial(pipe.stream.read, MIB), b""), progress)
-        return FileStat()
-    size = reader.stat.size
-    with contextlib.closing(reader), errors.reporting("copy", source.uri):
-        if size <= _SMALL:
-            write_bytes(target, reader.read(0, size) if size else b"", mode)
-            progress(size)
-        else:
-            with Writer(target, mode, size) as writer:
-                writer.send_all(_chunks(reader), progress)
-    return reader.stat
+        def check_source() -> None:
+            file.stat = FileStat() if file.is_link else file.stat or source.stat_file(operation)
 
+        def check_target() -> FileStat | None:
+            namespace = target.store.namespace
+            if self.moves or self.existing != "replace":
+                with namespace.optional_look():
+                    old = target.stat_or_none(operation, file_likely=False)
+                    file.is_new = old is None
+                    return target.check_found(old, operation, replace=self.existing != "refuse")
+                return None
+            (namespace.check_write if as_plain_write else namespace.check_copy_target)(target)
+            return None
 
-def _copy(
-    source: Location, target: Location, stat: FileStat, overwrite: bool, progress: Progress
-) -> FileStat:
-    """Copy to a checked target, and return the version that was copied."""
-    if source.store.plugin is target.store.plugin and "copy" in source.store.offers:
-        fallback = contextlib.suppress(errors.UnimplementedError, StreamOnlyError)
-        with fallback, changes.changing(target, "copy"):
-            source.store.fs.copy(source.path, target.path, stat, not overwrite, progress)
-            return stat
-    return _stream(source, target, not overwrite, progress)
+        if self.moves or shares_store(source, target):
+            _, old = target.store.together(check_source, check_target)
+            if not self.moves and is_same(source, target):
+                return None
+        else:  # opening the source will check it
+            try:
+                old = check_target()
+            except errors.OpError:
+                check_source()  # its fault comes first
+                raise
+        looks_same = old and old.version and file.stat and old[:4] == file.stat[:4]
+        if self.moves and looks_same and source.path == target.path and not is_same(source, target):
+            reason = "the target looks like the same file under another scheme"
+            raise source.error(errors.FailedPreconditionError, operation, reason)
+        return None if old and self.existing == "skip" else file
 
+    # Doing
 
-def copy(
-    source: Location,
-    target: Location,
-    overwrite: bool,
-    progress: Progress = int,
-    stat: FileStat | None = None,
-) -> None:
-    """`stat` is the source's, if the caller has just seen that it is a file."""
-    target.require("write", "copy")
-    if source.shares_store(target):
-        checks = (lambda: stat or source.stat_file("copy"), lambda: _check(target, overwrite))
-        stat, _ = target.store.map(operator.call, checks)
-        if stat and not _is_same(source, target):
-            _copy(source, target, stat, overwrite, progress)
-        return
-    try:
-        _check(target, overwrite)
-    except errors.OpError:
-        source.stat_file("copy")  # its fault comes first; otherwise, opening it will find that
-        raise
-    _stream(source, target, not overwrite, progress)
+    def _run(self, checked: Iterable[File | Tree | None]) -> None:
+        steps = [step for step in checked if step]
+        check_clashes(steps, self.operation)
+        if self.moves:
+            steps = [step for step in steps if not self._renamed(step)]
+        files = [step for step in steps if isinstance(step, File)]
+        trees = [step for step in steps if isinstance(step, Tree)]
+        for tree in trees:
+            both_local = bool(tree.source.os_path and tree.target.os_path)
+            tree.survey(self.operation, self.existing, keep_links=self.moves and both_local)
+        self.copy(files, trees)
+        if self.moves:
+            each_file(self._delete_file, files)
+            for tree in trees:
+                self._delete_tree(tree)
 
-
-def _check(target: Location, overwrite: bool) -> FileStat | None:
-    """`check_target`, skipped where one cheap look shows that it would pass."""
-    if overwrite and target.store.fs.implicit_parents and not target.may_be_directory():
-        return None
-    return target.check_target("copy", overwrite)
-
-
-def _renamed(source: Location, target: Location, operation: str) -> bool:
-    if source.store.plugin is target.store.plugin and "rename" in source.store.offers:
-        with contextlib.suppress(errors.UnimplementedError), changes.changing(source, operation):
-            source.store.fs.rename(source.path, target.path)
-            return True
-    return False
-
-
-def _check_unchanged(source: Location, copied: FileStat, now: FileStat | None) -> None:
-    """Deleting the source must not lose a write that came after the copy."""
-    if now and not now.same_version(copied):
-        reason = "it changed while it was being copied, so it was not deleted"
-        raise source.error(errors.AbortedError, "move", reason)
-
-
-def rename(source: Location, target: Location, overwrite: bool, progress: Progress = int) -> None:
-    source.require("write", "rename")
-    if source.store.fs.is_link(source.path):  # it may lead to a directory, or nowhere
-        target.check_target("rename", overwrite)
-        if _renamed(source, target, "rename"):
-            return
-    target.require("write", "rename")
-    checks = (lambda: source.stat_file("rename"), lambda: target.check_target("rename", overwrite))
-    stat, old = target.store.map(operator.call, checks)
-    assert stat is not None
-    if _renamed(source, target, "rename") or _is_same(source, target):
-        return
-    if old == stat and stat.version and source.path == target.path:
-        reason = "the target looks like the same file under another scheme, so it was not deleted"
-        raise source.error(errors.FailedPreconditionError, "rename", reason)
-    copied = _copy(source, target, stat, overwrite, progress)
-    _check_unchanged(source, copied, source.probe("rename"))
-    try:
-        with changes.changing(source, "rename"):
-            source.store.fs.remove(source.path)
-    except errors.PermissionDeniedError:  # only then is the source sure to be there still
-        if old is None:
-            with contextlib.suppress(OSError):
-                target.store.fs.remove(target.path)
-        raise
-
-
-def in_parallel(
-    store: Store, call: Callable[[U], T], items: Sequence[U], size: Callable[[U], int]
-) -> Iterator[T]:
-    """Copy the small files many at a time, then the large ones a few at a time."""
-    yield from store.map(call, [item for item in items if size(item) <= _SMALL])
-    yield from store.map(call, [item for item in items if size(item) > _SMALL], _LARGE_AT_ONCE)
-
-
-def _loops(link: Location) -> bool:
-    parent = link.parent()
-    return parent is not None and _is_within(parent, link)
-
-
-def _check_names(source: Location, target: Location, found: list[Entry], operation: str) -> None:
-    for entry in found:
-        if not uris.is_plain(entry.name):
-            reason = "this key is not a clean path, so it has no safe place in a copy of the tree"
-            raise source.child(entry.name).error(errors.InvalidArgumentError, operation, reason)
-        if entry.is_special or (entry.is_link and _loops(source.child(entry.name))):
-            reason = "is a pipe, a device, or a link to a directory that holds it"
-            raise source.child(entry.name).error(errors.FailedPreconditionError, operation, reason)
-        child = target.child(entry.name)
-        with errors.reporting(operation, child.uri):
-            target.store.fs.check_name(child.path)
-
-
-def _check_existing(
-    target: Location, files: list[Entry], directories: set[str], overwrite: bool, operation: str
-) -> None:
-    """Refuse whatever in the target's tree is in the way."""
-    incoming = {entry.name for entry in files}
-    try:
-        existing = listing.everything(target) if "list" in target.store.offers else []
-    except errors.PermissionDeniedError:
-        if not target.store.fs.implicit_parents:
-            raise
-        return
-    present = {path[:-1] for path in listing.group(existing)}
-    for entry in existing + [Entry(name, True) for name in present & incoming]:
-        cls: type[errors.OpError]
-        if entry.name not in incoming and entry.name not in directories:
-            continue
-        if entry.is_link:
-            cls, reason = (
-                errors.FailedPreconditionError,
-                "is a link, which may lead out of the tree",
+    def copy(self, files: list[File], trees: Sequence[Tree]) -> None:
+        in_trees = [file for tree in trees for file in tree.files]
+        if self.planned:
+            every = files + in_trees
+            self.planned(
+                [(f.source.uri, f.target.uri, f.stat.size if f.stat else 0) for f in every]
             )
-        elif entry.is_directory and entry.name in incoming:
-            cls, reason = errors.IsDirectoryError, "is a directory"
-        elif not entry.is_directory and entry.name not in incoming:
-            cls, reason = errors.NotDirectoryError, "is a file"
-        elif not entry.is_directory and not overwrite:
-            cls, reason = errors.AlreadyExistsError, "already exists"
-        else:
-            continue
-        raise target.child(entry.name).error(cls, operation, reason)
+        for tree in trees:
+            self._make_directories(tree)
+        each_file(lambda file: self._copy_file(file, in_tree=False), files)
+        each_file(lambda file: self._copy_file(file, in_tree=True), in_trees)
+        for tree in trees:
+            for source, target in reversed(_local_directories(tree)):
+                with errors.reporting(self.operation, target):
+                    copy_attributes(source, target)
 
+    def _copy_file(self, file: File, in_tree: bool) -> None:
+        preserve = self.moves or (in_tree and file.source.os_path is not None)
+        skipped = [errors.AlreadyExistsError] if self.existing == "skip" and not self.moves else []
+        with errors.ignoring(*skipped), errors.reporting(self.operation, file.target.uri):
+            copy_file(file, self.existing != "replace", self.options, self.progress, preserve)
 
-def _copy_tree(
-    source: Location,
-    target: Location,
-    overwrite: bool,
-    operation: str,
-    progress: Progress,
-    planned: Callable[[int], object],
-) -> dict[str, FileStat]:
-    """Check everything, then copy. Return the versions copied, by relative path."""
-    target.require("write", operation)
-    if _is_within(target, source):
-        raise target.error(errors.InvalidArgumentError, operation, "is inside the source")
-    found = listing.everything(source, follow_links=True)
-    if not found:
-        listing.check_directory(source, operation)
-    _check_names(source, target, found, operation)
-    tree = listing.group(found)
-    directories = {path[:-1] for path in tree if path}
-    files = [entry for entry in found if not entry.is_directory]
-    if _is_within(source, target) and _real(source)[len(_real(target)) :] in tree:
-        raise target.error(errors.InvalidArgumentError, operation, "would write into the source")
-    implicit = target.store.fs.implicit_parents
-    for entry in files:
-        if entry.name in directories and not implicit:
-            reason = "is both a file and a directory, which the target cannot hold"
-            raise source.child(entry.name).error(errors.FailedPreconditionError, operation, reason)
-        entry.stat = entry.stat or source.child(entry.name).stat_file(operation)
-    if old := target.peek(operation):
-        if not old.is_directory:
-            raise target.error(errors.NotDirectoryError, operation, "is a file")
-        _check_existing(target, files, directories, overwrite, operation)
-    sized = [(entry.name, entry.stat) for entry in files if entry.stat]
-    planned(sum(stat.size for _, stat in sized))
-
-    if "directories" in target.store.offers:
-        if not old and not (implicit and found):
-            changes.makedirs(target)
-        # Where parents are implicit, only an empty directory needs a marker.
-        needed = sorted(path[:-1] for path in tree if path and not (implicit and tree[path]))
-        each = target.store.map if implicit else map
-        list(each(lambda name: changes.make_dir(target.child(name), operation), needed))
-
-    stopped = False
-
-    def report(n: int) -> None:
-        if stopped:
-            raise errors.CancelledError("the copy was stopped")
-        progress(n)
-
-    def one(item: tuple[str, FileStat]) -> tuple[str, FileStat]:
-        name, stat = item
-        return name, _copy(source.child(name), target.child(name), stat, overwrite, report)
-
-    store = source.store if source.store.fs.remote else target.store
-    try:
-        return dict(in_parallel(store, one, sized, lambda item: item[1].size))
-    finally:
-        stopped = True
-
-
-def copytree(
-    source: Location,
-    target: Location,
-    overwrite: bool,
-    progress: Progress = int,
-    planned: Callable[[int], object] = int,
-) -> None:
-    _copy_tree(source, target, overwrite, "copytree", progress, planned)
-
-
-def move(
-    source: Location,
-    target: Location,
-    overwrite: bool,
-    progress: Progress = int,
-    planned: Callable[[int], object] = int,
-) -> None:
-    source.require("write", "move")
-    is_link = source.store.fs.is_link(source.path)
-    if is_link or not (stat := source.stat("move")).is_directory:
-        planned(0 if is_link else stat.size)
-        return rename(source, target, overwrite, progress)
-    if old := target.peek("move"):
-        if not overwrite:
-            raise target.error(errors.AlreadyExistsError, "move", "already exists")
-        if _is_same(source, target):
+    def _make_directories(self, tree: Tree) -> None:
+        store = tree.target.store
+        if "directories" not in store.offers:
             return
-    if source.is_root or _is_within(target, source):
-        raise target.error(
-            errors.InvalidArgumentError, "move", "cannot move a root, or into itself"
-        )
-    with errors.reporting("move", target.uri):
-        if old is None:
-            target.check_parent("move")
-        elif not old.is_directory:
-            raise errors.NotDirectoryError("is a file")
-        elif not changes.is_empty(target):
-            raise errors.FailedPreconditionError("the directory is not empty")
-    if _renamed(source, target, "move"):
-        return
-    copied = _copy_tree(source, target, overwrite, "move", progress, planned)
-    found = listing.everything(source)
-    for entry in found:
-        if not entry.is_directory and not entry.is_link:
-            child = source.child(entry.name)
-            now = entry.stat or child.probe("move")
-            _check_unchanged(child, copied.get(entry.name, FileStat(-1)), now)
-    changes.remove_entries(source, found, "move")
+        needed = store.namespace.needs_directories
+        if not tree.target_exists and (needed or not (tree.files or tree.directories)):
+            changes.makedirs(tree.target)
+        # In a flat store, only an empty directory needs a marker.
+        names = [name for name, is_filled in tree.directories.items() if needed or not is_filled]
+        each = map if needed else store.map
+        list(each(lambda name: changes.make_dir(tree.target.child(name), self.operation), names))
+        for source, target in _local_directories(tree):  # what is private is so from the start
+            with errors.reporting(self.operation, target), errors.ignoring(PermissionError):
+                os.chmod(target, os.stat(source).st_mode | 0o700)
+
+    def _renamed(self, step: File | Tree) -> bool:
+        """Whether it is where it should be, with no copy."""
+        source, target = step.source, step.target
+        if source.store.plugin is target.store.plugin and "rename" in source.store.offers:
+            with errors.ignoring(errors.UnimplementedError), changing(source, self.operation):
+                source.store.fs.rename(source.path, target.path)
+                return True
+        if isinstance(step, File) and step.is_link and not (source.os_path and target.os_path):
+            step.is_link, step.stat = False, source.stat_file(self.operation)
+        return not (isinstance(step, File) and step.is_link) and is_same(source, target)
+
+    def _check_unchanged(
+        self, source: Location, copied: FileStat | None, now: FileStat | None
+    ) -> None:
+        """Deleting the source must not lose a write that came after the copy."""
+        if now and not (copied and now.same_version(copied)):
+            reason = "it changed while it was being copied, so it was not deleted"
+            raise source.error(errors.AbortedError, self.operation, reason)
+
+    def _delete_file(self, file: File) -> None:
+        source, target = file.source, file.target
+        if not file.is_link:
+            self._check_unchanged(source, file.stat, source.stat_or_none(self.operation))
+        try:
+            with changing(source, self.operation):
+                source.store.fs.remove(source.path)
+        except errors.PermissionDeniedError:  # only then is the source sure to be there still
+            if file.is_new:
+                with errors.ignoring(OSError), changing(target, self.operation):
+                    target.store.fs.remove(target.path)
+            raise
+
+    def _delete_tree(self, tree: Tree) -> None:
+        copied = {file.source.path: file.stat for file in tree.files}
+        found = listing.everything(tree.source)
+        for entry in found:
+            if not entry.is_directory and not entry.is_link:
+                child = tree.source.child(entry.name)
+                now = entry.stat or child.stat_or_none(self.operation)
+                self._check_unchanged(child, copied.get(child.path), now)
+        changes.remove_entries(tree.source, found, self.operation)
+
+
+def _local_directories(tree: Tree) -> list[tuple[str, str]]:
+    """Each directory's path in the source and in the target, if both are on this machine."""
+    source, target = tree.source.os_path, tree.target.os_path
+    if not (source and target):
+        return []
+    return [(f"{source}/{name}", f"{target}/{name}") for name in ("", *tree.directories)]

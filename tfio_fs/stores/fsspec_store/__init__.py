@@ -1,4 +1,4 @@
-"""Any fsspec filesystem as a store, which is how gs://, az:// and https:// work."""
+"""Any fsspec filesystem as a store, which is how gs:// and az:// work."""
 
 from __future__ import annotations
 
@@ -16,9 +16,8 @@ import fsspec
 import fsspec.implementations.local
 
 from tfio_fs import errors
-from tfio_fs.filesystem import Entry, FileStat, FileSystem, Reader, Upload, WriteMode
+from tfio_fs.filesystem import Entry, FileStat, FileSystem, Upload, WriteMode
 from tfio_fs.runtime import fork
-from tfio_fs.stores.fsspec_store import web
 from tfio_fs.stores.fsspec_store.failures import as_status
 from tfio_fs.stores.local import LocalFileSystem
 
@@ -54,6 +53,20 @@ def _describe(info: dict[str, Any]) -> FileStat:
 class FsspecFileSystem(FileSystem):
     """Wraps an fsspec filesystem, or a protocol's name with its options. Thread-safe."""
 
+    def __new__(cls, fs: Any = None, **options: Any) -> Any:
+        """fsspec's HTTP filesystem hides a reply's status and version, so our own stands in."""
+        protocol = fs if isinstance(fs, str) else getattr(fs, "protocol", "")
+        if _WEB.isdisjoint([protocol] if isinstance(protocol, str) else protocol):
+            return super().__new__(cls)
+        from tfio_fs.stores.web import HttpFileSystem
+
+        given = options if isinstance(fs, str) else fs.storage_options
+        if unknown := sorted(given.keys() - {"headers"}):
+            raise errors.InvalidArgumentError(
+                f"for HTTP, {unknown} are not taken; see HttpFileSystem"
+            )
+        return HttpFileSystem(**given)
+
     def __init__(self, fs: Any, **options: Any) -> None:
         if isinstance(fs, str):
             try:
@@ -62,7 +75,7 @@ class FsspecFileSystem(FileSystem):
                 raise errors.UnimplementedError(f"{fs}:// needs a package. {error}") from error
         self._fs, self._generation = fs, fork.generation
         protocols = {fs.protocol} if isinstance(fs.protocol, str) else set(fs.protocol)
-        self._web, self._posix = bool(protocols & _WEB), bool(protocols & _POSIX)
+        self._posix = bool(protocols & _POSIX)
         self._local = isinstance(fs, fsspec.implementations.local.LocalFileSystem)
         self.buckets = bool(protocols & _BUCKETS)
         self.implicit_parents = not self._posix
@@ -102,21 +115,13 @@ class FsspecFileSystem(FileSystem):
         return self._fs
 
     def _name(self, path: str) -> str:
-        return path if self._web or self._posix else path[1:]
-
-    def translate_name(self, scheme: str, rest: str) -> str:
-        if self._web:  # only the server knows what a URL means
-            return f"{scheme if scheme in _WEB else 'https'}://{rest}"
-        return super().translate_name(scheme, rest)
+        return path if self._posix else path[1:]
 
     def offers(self) -> frozenset[str]:
-        if self._web:
-            return frozenset({"open_reader"})
-        return (
-            super().offers()
-            - {"open_reader"}
-            - (set() if self._posix else {"append", "directories"})
-        )
+        return super().offers() - (set() if self._posix else {"append", "directories"})
+
+    def os_path(self, path: str) -> str | None:
+        return path if self._local else None
 
     def real_path(self, path: str) -> str:
         return os.path.realpath(path) if self._local else path
@@ -125,16 +130,14 @@ class FsspecFileSystem(FileSystem):
         return self._local and os.path.islink(path)
 
     def store_id(self, path: str) -> str | None:
-        if self._web:
-            return "web"  # the path is the URL
         if self._local:
             return f"file://{os.uname().nodename}"
         options = repr((type(self.fs).__name__, self.fs.storage_args, self.fs.storage_options))
         return hashlib.sha256(options.encode()).hexdigest()
 
     def stat(self, path: str) -> FileStat:
-        if self._web:
-            return web.stat(self.fs, path)
+        if self._local:
+            return LocalFileSystem().stat(path)
         if path == "/":
             return FileStat(is_directory=True)
         with self.turn():
@@ -144,9 +147,6 @@ class FsspecFileSystem(FileSystem):
     def read(self, path: str, offset: int, n: int) -> bytes:
         with self.turn():
             return bytes(self.fs.cat_file(self._name(path), start=offset, end=offset + n))
-
-    def open_reader(self, path: str, first: tuple[int, int], known: FileStat | None) -> Reader:
-        return web.WebReader(lambda: self.fs, path, first, known)
 
     def list_dir(self, path: str, prefix: str) -> Iterable[Entry]:
         if not self.stat(path).is_directory:
@@ -165,7 +165,7 @@ class FsspecFileSystem(FileSystem):
             if info["name"].strip("/") != own
         ]
 
-    def write(self, path: str, data: bytes, exclusive: bool) -> None:
+    def write(self, path: str, data: bytes, exclusive: bool) -> FileStat | None:
         if self._local:  # fsspec's would truncate in place
             return LocalFileSystem().write(path, data, exclusive)
         with self.turn():
@@ -175,6 +175,7 @@ class FsspecFileSystem(FileSystem):
             else:
                 mode = {"mode": "create"} if exclusive else {}
                 self.fs.pipe_file(self._name(path), data, **mode)
+        return None
 
     def open_upload(
         self, path: str, mode: WriteMode, base: FileStat | None, size: int | None

@@ -6,20 +6,7 @@ import contextlib
 from collections.abc import Iterator
 
 from tfio_fs import errors
-
-_BY_STATUS: dict[int, type[errors.OpError]] = {
-    400: errors.InvalidArgumentError,
-    401: errors.UnauthenticatedError,
-    403: errors.PermissionDeniedError,
-    404: errors.NotFoundError,
-    408: errors.DeadlineExceededError,
-    410: errors.NotFoundError,
-    429: errors.UnavailableError,
-}
-
-
-def for_status(status: int) -> type[errors.OpError]:
-    return _BY_STATUS.get(status, errors.UnavailableError if status >= 500 else errors.UnknownError)
+from tfio_fs.transport import error_for
 
 
 @contextlib.contextmanager
@@ -30,12 +17,13 @@ def as_status() -> Iterator[None]:
     except errors.OpError:
         raise
     except Exception as error:
+        errors.raise_interruption(error)
         text = f"{type(error).__name__}: {error}"
         hidden = errors.redact(text)
         status = getattr(error, "status", None)
         cls: type[errors.OpError] = errors.UnknownError
         if isinstance(status, int) and status >= 400:
-            cls = for_status(status)
+            cls = type(error_for(status, "", {}))
         elif isinstance(error, TimeoutError):
             cls = errors.DeadlineExceededError
         elif type(error).__module__.startswith("aiohttp"):

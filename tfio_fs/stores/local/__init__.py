@@ -8,9 +8,19 @@ import os
 from collections.abc import Iterable
 
 from tfio_fs.errors import InvalidArgumentError
-from tfio_fs.filesystem import Entry, FileStat, FileSystem, Progress, Reader, Upload, WriteMode
+from tfio_fs.filesystem import (
+    NO_OPTIONS,
+    Entry,
+    FileStat,
+    FileSystem,
+    Options,
+    Progress,
+    Reader,
+    Upload,
+    WriteMode,
+)
 from tfio_fs.logic import uri
-from tfio_fs.stores.local.reading import describe, open_reader
+from tfio_fs.stores.local.reading import LocalReader, describe
 from tfio_fs.stores.local.writing import open_upload
 
 _NAME_MAX, _PATH_MAX = 255, 4095
@@ -21,6 +31,7 @@ class LocalFileSystem(FileSystem):
     """Bare paths, which may be relative, and `file://` URIs. Thread-safe."""
 
     remote = False
+    takes = frozenset({"if_version"})
 
     def translate_name(self, scheme: str, rest: str) -> str:
         if not scheme:
@@ -40,17 +51,20 @@ class LocalFileSystem(FileSystem):
             )
 
     def store_id(self, path: str) -> str:
-        return f"file://{os.uname().nodename}"  # versions hold the device and inode
+        return f"file://{os.uname().nodename}"
+
+    def os_path(self, path: str) -> str:
+        return path
 
     def stat(self, path: str) -> FileStat:
         return describe(os.stat(path))
 
     def read(self, path: str, offset: int, n: int) -> bytes:
-        with contextlib.closing(open_reader(path)) as reader:
+        with contextlib.closing(LocalReader(path)) as reader:
             return reader.read(offset, n)
 
     def open_reader(self, path: str, first: tuple[int, int], known: FileStat | None) -> Reader:
-        return open_reader(path)
+        return LocalReader(path, first[1])
 
     def map_file(self, path: str) -> mmap.mmap:
         with open(path, "rb", buffering=0) as file:
@@ -72,15 +86,23 @@ class LocalFileSystem(FileSystem):
         return os.path.realpath(path)
 
     def open_upload(
-        self, path: str, mode: WriteMode, base: FileStat | None, size: int | None
+        self,
+        path: str,
+        mode: WriteMode,
+        base: FileStat | None,
+        size: int | None,
+        options: Options = NO_OPTIONS,
     ) -> Upload:
-        return open_upload(path, mode)
+        return open_upload(path, mode, size, options.if_version)
 
-    def write(self, path: str, data: bytes, exclusive: bool) -> None:
-        _store(open_upload(path, "x" if exclusive else "w"), [data])
+    def write(
+        self, path: str, data: bytes, exclusive: bool, options: Options = NO_OPTIONS
+    ) -> FileStat | None:
+        mode: WriteMode = "x" if exclusive else "w"
+        return _store(open_upload(path, mode, len(data), options.if_version), [data])
 
     def append(self, path: str, data: bytes) -> None:
-        _store(open_upload(path, "a"), [data])
+        _store(open_upload(path, "a", len(data), None), [data])
 
     def copy(
         self, source: str, target: str, stat: FileStat, exclusive: bool, progress: Progress
@@ -91,11 +113,10 @@ class LocalFileSystem(FileSystem):
                 progress(len(chunk))
 
         # As with cp, a new copy of a private file is private.
-        with contextlib.closing(open_reader(source)) as reader:
-            _store(
-                open_upload(target, "x" if exclusive else "w", os.stat(source).st_mode & 0o777),
-                chunks(reader),
-            )
+        with contextlib.closing(LocalReader(source)) as reader:
+            permissions = os.fstat(reader.fileno()).st_mode & 0o777
+            upload = open_upload(target, "x" if exclusive else "w", None, None, permissions)
+            _store(upload, chunks(reader))
 
     def remove(self, path: str) -> None:
         os.unlink(path)
@@ -127,10 +148,10 @@ def _not_a_file(entry: os.DirEntry[str]) -> Entry:
     return Entry(entry.name, is_directory, None, entry.is_symlink(), special)
 
 
-def _store(upload: Upload, chunks: Iterable[bytes]) -> None:
+def _store(upload: Upload, chunks: Iterable[bytes]) -> FileStat | None:
     try:
         upload.file.writelines(chunks)
-        upload.commit(False)
+        return upload.commit(False)
     except BaseException:
         upload.abort()
         raise

@@ -1,149 +1,282 @@
-"""Replacing a local file atomically, and appending to one."""
+"""Replacing a local file atomically, and appending to one.
+
+A new version is staged beside its target and renamed over it. Where that cannot be done, or would
+change who may use the file, it is staged all the same, and then written in place.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import fcntl
+import io
 import os
-import tempfile
-from stat import S_IMODE, S_ISREG
+import time
+from stat import S_ISREG
 from typing import IO
 
-from tfio_fs.errors import AlreadyExistsError, PermissionDeniedError
-from tfio_fs.filesystem import Upload, WriteMode
+from tfio_fs import errors
+from tfio_fs.filesystem import FileStat, Upload, WriteMode
+from tfio_fs.runtime.descriptors import UNNAMED, open_owned, temporary_file
+from tfio_fs.runtime.pool import sleep
+from tfio_fs.stores.local.attributes import imitate
+from tfio_fs.stores.local.reading import describe
 
 _CHUNK = 8 << 20
-_UNNAMED = getattr(os, "O_TMPFILE", 0) if os.path.isdir("/proc/self/fd") else 0
-_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+_LOCK_SECONDS = 10.0
+#: Names that stand for an open file or a setting, which has to stay the same one.
+_SPECIAL = ("/dev/std", "/dev/fd/", "/proc/", "/sys/")
+#: The file is mounted alone, the directory is sticky or closed, or the filesystem lacks the call.
+_NOT_HERE = {
+    *(errno.EBUSY, errno.EXDEV, errno.EPERM, errno.EACCES, errno.EROFS),
+    *(errno.ENOTSUP, errno.ENOSYS, errno.EINVAL),
+}
+_CHANGED = "someone else has changed the file"
 
 
-def open_upload(path: str, mode: WriteMode, permissions: int = 0o666) -> Upload:
-    try:
-        old = os.stat(path)
-    except FileNotFoundError:
-        old = None
+def _stat_or_none(path: str) -> os.stat_result | None:
+    with errors.ignoring(FileNotFoundError):
+        return os.stat(path)
+    return None
+
+
+def _unless_not_here(error: OSError) -> None:
+    errors.raise_interruption(error)
+    if error.errno not in _NOT_HERE:
+        raise error
+
+
+def open_upload(
+    path: str, mode: WriteMode, size: int | None, if_version: str | None, permissions: int = 0o666
+) -> Upload:
+    old = _stat_or_none(path)
     if old and mode == "x":
-        raise AlreadyExistsError("already exists")
+        raise errors.AlreadyExistsError("already exists")
     if old and not S_ISREG(old.st_mode):
-        return _InPlace(open(path, "wb"))
-    if old and path.startswith(("/dev/std", "/dev/fd/", "/proc/", "/sys/")):
-        return _InPlace(open(path, "ab"))  # a redirected /dev/stdout must stay the same file
+        return _Device(open(path, "wb"))
     if old and not os.access(path, os.W_OK, effective_ids=True):
-        raise PermissionDeniedError("the file is read-only")
-    if mode != "x" and os.path.islink(path):
+        raise errors.PermissionDeniedError("the file is read-only")
+    special = bool(old) and path.startswith(_SPECIAL)
+    if mode != "x" and not special and os.path.islink(path):
         path = os.path.realpath(path)
-    elif not os.path.isabs(path):  # the working directory may change before the commit
+    elif not path.startswith("/"):  # the working directory may change before the commit
         path = os.path.join(os.getcwd(), path)
     if mode == "a":
-        return _Append(path)
-    return _Replacement(path, mode == "x", old, permissions)
+        return _Append(path, if_version, size)
+    upload = _Replacement(path, mode == "x", if_version, old)
+    upload.stage(permissions, beside=not special)
+    return upload
+
+
+def _open_locked(path: str, flags: int, if_version: str | None) -> io.FileIO:
+    """The file that is at `path` now, locked against other appends and conditional writes."""
+    end, pause = time.monotonic() + _LOCK_SECONDS, 0.0001
+    while True:
+        try:
+            file = open_owned(path, flags if if_version else flags | os.O_CREAT, 0o666)
+        except FileNotFoundError as error:
+            raise (errors.AbortedError(_CHANGED) if if_version else error)  # noqa: B904
+        try:
+            locked = _try_lock(file)
+            if not locked and time.monotonic() > end and if_version:
+                raise errors.DeadlineExceededError("another program keeps the file locked")
+            if locked or time.monotonic() > end:  # O_APPEND alone still loses nothing
+                now = _stat_or_none(path)
+                if if_version and not (now and describe(now).version == if_version):
+                    raise errors.AbortedError(_CHANGED)
+                if now and os.path.samestat(now, os.fstat(file.fileno())):
+                    return file
+        except BaseException:
+            _unlock(file)
+            raise
+        _unlock(file)
+        sleep(pause := min(0.01, pause * 2))
+
+
+def _try_lock(file: io.FileIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        errors.raise_interruption(error)
+        return not isinstance(error, BlockingIOError)  # else this filesystem has no locks
+    return True
+
+
+def _unlock(file: io.FileIO) -> None:
+    with file, errors.ignoring(OSError):  # closing is not enough if a forked child has it too
+        fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def _pour(source: IO[bytes], target: io.FileIO) -> None:
+    source.seek(0)
+    while chunk := memoryview(source.read(_CHUNK)):
+        while chunk:
+            chunk = chunk[target.write(chunk) :]
 
 
 def _sync_directory(path: str) -> None:
-    fd = os.open(os.path.dirname(path), os.O_RDONLY)
+    opened: list[int] = []
     try:
-        os.fsync(fd)
+        with errors.ignoring(PermissionError):
+            opened.extend(map(os.open, [os.path.dirname(path)], [os.O_RDONLY]))  # see open_owned
+            os.fsync(opened[0])
     finally:
-        os.close(fd)
+        if opened:
+            os.close(opened[0])
 
 
-class _InPlace(Upload):
-    """A device or a pipe."""
+def _make_newer(fd: int, old: os.stat_result | None) -> None:
+    """Times move in ticks and inodes are reused, so two versions could otherwise look alike."""
+    if old and 0 <= old.st_mtime_ns - (new := os.fstat(fd)).st_mtime_ns < 10**9:
+        with errors.ignoring(OSError):
+            os.utime(fd, ns=(new.st_atime_ns, old.st_mtime_ns + 1))
+
+
+class _Device(Upload):
+    in_place = True
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
 
-    def commit(self, durable: bool) -> None:
+    def commit(self, durable: bool) -> FileStat:
         self.file.close()
+        return FileStat()
 
 
 class _Replacement(Upload):
-    """Staged beside its target. On Linux it has no name yet, so a kill leaves nothing behind."""
+    """On Linux the staged file has no name yet, so a kill leaves nothing behind."""
 
     def __init__(
-        self, path: str, exclusive: bool, old: os.stat_result | None, permissions: int
+        self, path: str, exclusive: bool, if_version: str | None, old: os.stat_result | None
     ) -> None:
-        self._path, self._exclusive = path, exclusive
-        directory = os.path.dirname(path)
-        self._staged = f"{directory}/.tfio-{os.urandom(8).hex()}.tmp"
-        permissions = 0o600 if old else permissions
-        try:
-            fd, self._named = os.open(directory, os.O_WRONLY | _UNNAMED, permissions), False
-        except OSError:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            fd, self._named = os.open(self._staged, flags, permissions), True
-        self.file = open(fd, "wb", buffering=8192)
-        if old:
-            # Only root may give a file away, and some filesystems have no owners or modes.
-            for owner in (old.st_uid, -1):
-                with contextlib.suppress(OSError):
-                    os.fchown(fd, owner, old.st_gid)
-                    break
-            with contextlib.suppress(OSError):
-                os.fchmod(fd, S_IMODE(old.st_mode))
+        self._path, self._exclusive, self._if_version, self._old = path, exclusive, if_version, old
+        self._staged = f"{os.path.dirname(path)}/.tfio-{os.urandom(8).hex()}.tmp"
+        self._process = os.getpid()
+        self._named = self._renames = False  # whether `_staged` may exist, and may become the file
+        self.file = io.BytesIO()
 
-    def commit(self, durable: bool) -> None:
-        self.file.flush()
-        fd = self.file.fileno()
-        if durable:
-            os.fsync(fd)
-        if not self._named:
-            # Any dir_fd makes Python call linkat, which can follow the /proc link.
-            os.link(f"/proc/self/fd/{fd}", self._staged, src_dir_fd=fd)
+    def stage(self, permissions: int, beside: bool) -> None:
+        try:
+            if beside:
+                self._stage_beside(0o600 if self._old else permissions)
+            else:
+                self.file = temporary_file()
+        except OSError as error:
+            self.abort()
+            _unless_not_here(error)
+            if not (self._old or os.access(os.path.dirname(self._path), os.W_OK)):
+                raise
+            self.file = temporary_file()
+        except BaseException:
+            self.abort()
+            raise
+
+    def _stage_beside(self, permissions: int) -> None:
+        try:
+            raw = open_owned(os.path.dirname(self._path), os.O_RDWR | UNNAMED, permissions)
+        except OSError as error:
+            errors.raise_interruption(error)
             self._named = True
-        self.file.close()  # network filesystems report write errors here
-        if self._exclusive:
-            self._create()
-        else:
-            os.replace(self._staged, self._path)
+            raw = open_owned(self._staged, os.O_RDWR | os.O_CREAT | os.O_EXCL, permissions)
+        self.file = io.BufferedRandom(raw)
+        self._renames = not self._old or imitate(raw.fileno(), self._path, self._old)
+
+    def commit(self, durable: bool) -> FileStat:
+        self.file.flush()
+        if durable:
+            os.fsync(self.file.fileno())
+        elif self._named:  # network filesystems report write errors when any descriptor closes
+            next(map(os.close, map(os.dup, [self.file.fileno()])))
+        lock = self._if_version and _open_locked(self._path, os.O_WRONLY, self._if_version)
+        try:
+            found = self._rename() or self._write_in_place(durable)
+        finally:
+            if lock:
+                _unlock(lock)
+        self.abort()
         if durable:
             _sync_directory(self._path)
+        return describe(found)
 
-    def _create(self) -> None:
+    def _rename(self) -> os.stat_result | None:
+        fd, now = self.file.fileno(), None if self._exclusive else _stat_or_none(self._path)
+        if now and self._renames and not (self._old and self._old.st_ctime_ns == now.st_ctime_ns):
+            self._renames = imitate(fd, self._path, now)
+        if not self._renames:
+            return None
+        _make_newer(fd, now)
         try:
-            os.link(self._staged, self._path)
+            # Any dir_fd makes Python call linkat, which can follow the /proc link.
+            source = self._staged if self._named else f"/proc/self/fd/{fd}"
+            if self._exclusive:
+                os.link(source, self._path, src_dir_fd=fd)
+                self._unname()
+            else:
+                if not self._named:
+                    self._named = True
+                    os.link(source, self._staged, src_dir_fd=fd)
+                os.replace(self._staged, self._path)
+                self._named = False
         except OSError as error:
-            if error.errno not in _NO_LINKS:
+            _unless_not_here(error)
+            return None
+        return os.fstat(fd)
+
+    def _write_in_place(self, durable: bool) -> os.stat_result:
+        old = _stat_or_none(self._path)
+        # In a sticky directory, Linux may refuse O_CREAT on another user's file.
+        create = os.O_CREAT | os.O_EXCL if self._exclusive else 0 if old else os.O_CREAT
+        with open_owned(self._path, os.O_WRONLY | os.O_TRUNC | create, 0o666) as target:
+            try:
+                _pour(self.file, target)
+            except BaseException:  # the old bytes have gone, so the new ones have to be whole
+                target.seek(0)
+                _pour(self.file, target)
                 raise
-            open(self._path, "xb").close()
-            os.replace(self._staged, self._path)
-        else:
-            os.unlink(self._staged)
+            _make_newer(target.fileno(), old)
+            if durable:
+                os.fsync(target.fileno())
+            return os.fstat(target.fileno())
+
+    def _unname(self) -> None:
+        if self._named:
+            with errors.ignoring(OSError):
+                os.unlink(self._staged)
+            self._named = False
 
     def abort(self) -> None:
-        with contextlib.suppress(OSError):
+        self._unname()
+        with errors.ignoring(OSError):
             self.file.close()
-        if self._named:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(self._staged)
+
+    def __del__(self) -> None:
+        """For an interrupt that came before anyone could call `abort`."""
+        if hasattr(self, "file") and not self.file.closed and self._process == os.getpid():
+            self.abort()
 
 
 class _Append(Upload):
     """Held back until the commit, then added under a lock so that appenders do not interleave."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self.file = tempfile.SpooledTemporaryFile(_CHUNK, dir=os.path.dirname(path))
+    def __init__(self, path: str, if_version: str | None, size: int | None) -> None:
+        self._path, self._if_version = path, if_version
+        small = size is not None and size <= _CHUNK
+        self.file = io.BytesIO() if small else temporary_file(os.path.dirname(path))
 
-    def commit(self, durable: bool) -> None:
-        with self.file, open(self._path, "ab", buffering=0) as target:
-            with contextlib.suppress(OSError):  # without locks, O_APPEND still loses nothing
-                fcntl.flock(target, fcntl.LOCK_EX)
-            start, written = target.seek(0, os.SEEK_END), 0
-            self.file.seek(0)
+    def commit(self, durable: bool) -> FileStat:
+        size = self.file.seek(0, os.SEEK_END)
+        target = _open_locked(self._path, os.O_WRONLY | os.O_APPEND, self._if_version)
+        try:
+            start = target.seek(0, os.SEEK_END)
             try:
-                while chunk := memoryview(self.file.read(_CHUNK)):
-                    while chunk:
-                        n = target.write(chunk)
-                        chunk, written = chunk[n:], written + n
+                _pour(self.file, target)
             except BaseException:
-                if target.seek(0, os.SEEK_END) == start + written:  # no one else has added to it
-                    target.truncate(start)
+                if target.tell() == os.fstat(target.fileno()).st_size < start + size:
+                    target.truncate(start)  # no one else has added to it
                 raise
-            finally:
-                with contextlib.suppress(OSError):  # closing is not enough if a child has the fd
-                    fcntl.flock(target, fcntl.LOCK_UN)
             if durable:
                 os.fsync(target.fileno())
                 _sync_directory(self._path)
+            return describe(os.fstat(target.fileno()))
+        finally:
+            _unlock(target)
+            self.file.close()

@@ -1,43 +1,70 @@
-"""Amazon S3 and stores like it. docs/s3.md lists the settings, rights and limits."""
+"""The driver for Amazon S3 and stores like it. docs/s3.md lists the settings, rights and limits."""
 
 from __future__ import annotations
 
-import contextlib
+import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import IO, Any, NamedTuple
+from urllib.parse import unquote_plus, urlencode, urlsplit
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from tfio_fs import errors
-from tfio_fs.filesystem import (
-    Entry,
-    FileStat,
-    FileSystem,
-    MultipartUpload,
-    Probe,
-    Progress,
-    Reader,
-    WriteMode,
-    first_found,
-)
-from tfio_fs.stores.s3 import directories, writing
-from tfio_fs.stores.s3.client import SETUP, Client
+from tfio_fs.filesystem import FileStat, Options
+from tfio_fs.logic.parts import Limits
+from tfio_fs.logic.uri import split_bucket
+from tfio_fs.objectstore import Download, ObjectStore, Page
+from tfio_fs.stores.s3 import failures, headers
+from tfio_fs.stores.s3.bucket import Bucket
+from tfio_fs.stores.s3.client import Client
 from tfio_fs.stores.s3.config import Config
-from tfio_fs.stores.s3.objects import Object
-from tfio_fs.stores.s3.reading import S3Reader
+from tfio_fs.stores.s3.session import SETUP
+from tfio_fs.transport.ranges import content_range, range_headers
 
 _MAX_KEY = 1024
-_DIRECTORY = FileStat(is_directory=True)
+_NAMESPACE = {"xmlns": "http://s3.amazonaws.com/doc/2006-03-01/"}
+_not_for_xml = re.compile(r"[\x00-\x1f\ufffe\uffff]").search
 
 
-class S3FileSystem(FileSystem):
+class _Upload(NamedTuple):
+    id: str
+    algorithm: str | None
+
+
+def _document(
+    root: str, tag: str, items: Sequence[Mapping[str, object]], **plain: str
+) -> IO[bytes]:
+    document = Element(root, _NAMESPACE)
+    for item in items:
+        element = SubElement(document, tag)
+        for name, value in item.items():
+            SubElement(element, name).text = str(value)
+    for name, value in plain.items():
+        SubElement(document, name).text = value
+    return io.BytesIO(tostring(document, "utf-8"))
+
+
+def _required(root: Element, tag: str) -> str:
+    if not (text := root.findtext(tag)):
+        raise errors.UnavailableError(f"the reply lacks its {tag}")
+    return text
+
+
+def _listed(item: Element) -> FileStat:
+    # Whole seconds, since a listing may be more precise than a header.
+    seconds = int(datetime.fromisoformat(item.findtext("LastModified", "")).timestamp())
+    return FileStat(int(item.findtext("Size", "")), seconds * 10**9, False, item.findtext("ETag"))
+
+
+class S3FileSystem(ObjectStore):
     """Thread-safe. What is not given comes from boto3's own settings and credential chain.
 
     `buckets` maps a bucket's name to the arguments that differ for it.
     """
 
-    implicit_parents = True
     buckets = True
-    literal_names = True
 
     def __init__(
         self,
@@ -68,121 +95,296 @@ class S3FileSystem(FileSystem):
         )
         self._overrides = {name: self._config.changed(o) for name, o in (buckets or {}).items()}
         self._clients: dict[str | None, Client] = {}
+        self._buckets: dict[str, Bucket] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_clients": {}}
+        return super().__getstate__() | {"_clients": {}, "_buckets": {}}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._config!r})"
 
-    def _client(self, bucket: str) -> Client:
-        name = bucket if bucket in self._overrides else None
-        if name not in self._clients:
+    def _split(self, key: str) -> tuple[Bucket, str]:
+        name, within = split_bucket(key)
+        if name not in self._buckets:
             with SETUP:
-                if name not in self._clients:
-                    self._clients[name] = Client(self._overrides.get(bucket, self._config))
-        return self._clients[name]
-
-    def _object(self, path: str) -> Object:
-        self.check_name(path)
-        bucket, _, key = path[1:].partition("/")
-        return Object(self._client(bucket), bucket, key)
-
-    def _file(self, path: str) -> Object:
-        target = self._object(path)
-        if not target.key or path.endswith("/"):
-            raise errors.IsDirectoryError("is a bucket or a directory")
-        return target
-
-    def _prefix(self, path: str) -> tuple[Client, str, str]:
-        target = self._object(path)
-        return target.client, target.bucket, f"{path}/"[len(target.bucket) + 2 :]
+                config, own = self._overrides.get(name, self._config), name in self._overrides
+                client = self._clients.setdefault(name if own else None, Client(config))
+                self._buckets.setdefault(name, Bucket(client, name, config.upload_args))
+        return self._buckets[name], within
 
     def check_name(self, path: str) -> None:
         try:
-            size = len(path[1:].partition("/")[2].encode())
+            size = len(split_bucket(path)[1].encode())
         except UnicodeEncodeError:
             raise errors.InvalidArgumentError("a key must be valid Unicode") from None
         if size > _MAX_KEY:
             raise errors.InvalidArgumentError(f"a key may have {_MAX_KEY} bytes, not {size}")
 
     def store_id(self, path: str) -> str:
-        return self._object(path).client.session.endpoint
+        return self._split(path)[0].client.session.endpoint
 
-    def stat(self, path: str) -> FileStat:
-        return _DIRECTORY if path == "/" else first_found(self.probes(path))
+    def most_attempts(self, key: str) -> float:
+        return self._split(key)[0].client.session.most_attempts
 
-    def probes(self, path: str) -> Sequence[Probe]:
-        if path == "/":
-            return ()
-        target, (client, bucket, prefix) = self._object(path), self._prefix(path)
-        named = bool(target.key) and not path.endswith("/")
+    def part_limits(self, key: str) -> Limits:
+        return Limits(fixed=self._split(key)[0].client.config.part_size)
 
-        def file() -> FileStat | None:
-            with contextlib.suppress(errors.NotFoundError):
-                return target.stat() if named else None
-            return None
+    def honours_conditions(self, key: str) -> bool | None:
+        host = urlsplit(self.store_id(key)).hostname or ""
+        return host.endswith((".amazonaws.com", ".amazonaws.com.cn")) or None
 
-        def keys_below() -> FileStat | None:
-            fits = len(prefix.encode()) <= _MAX_KEY
-            found = fits and (directories.has_keys(client, bucket, prefix) or not prefix)
-            return _DIRECTORY if found else None
+    # Reading
 
-        return file, keys_below, lambda: _DIRECTORY if directories.hadoop_marker(target) else None
+    def head_object(self, key: str, options: Options) -> FileStat:
+        bucket, key = self._split(key)
+        return bucket.head(key)
 
-    def read(self, path: str, offset: int, n: int) -> bytes:
-        with contextlib.closing(self.open_reader(path, (offset, n), None)) as reader:
-            return reader.read(offset, n)
+    def get_object(self, key: str, offset: int, n: int, options: Options) -> Download | None:
+        bucket, key = self._split(key)
+        asked = range_headers(offset, n, options) | bucket.secret
+        reply = bucket.client.stream("GET", bucket.name, key, {}, asked)
+        found = reply.headers
+        if reply.status == 206:
+            start, end, size = content_range(reply, offset)
+            return Download(headers.describe(found, size), start, end, reply)
+        length = found.get("content-length", "")
+        if (
+            reply.status == 200
+            and length.isdecimal()
+            and "etag" in found
+            and "content-range" not in found
+        ):
+            # The server has ignored Range.
+            return Download(headers.describe(found, int(length)), 0, int(length), reply)
+        reply.close()
+        if reply.status != 304:
+            raise errors.UnavailableError("the reply does not say which bytes it holds")
+        return None
 
-    def open_reader(self, path: str, first: tuple[int, int], known: FileStat | None) -> Reader:
-        return S3Reader(self._file(path), first, known)
+    def list_buckets(self) -> list[str]:
+        root, _ = self._split("")[0].client.ask("GET", "", None)
+        return [name.text or "" for name in root.iterfind("Buckets/Bucket/Name")]
 
-    def list_dir(self, path: str, prefix: str) -> Iterable[Entry]:
-        if path == "/":
-            found = self._client("").call("ListBuckets")["Buckets"]
-            return [Entry(bucket["Name"], True) for bucket in found]
-        return directories.list_dir(*self._prefix(path), prefix)
+    def list_objects(self, prefix: str, shallow: bool, token: str | None, limit: int) -> Page:
+        bucket, within = self._split(prefix)
+        directory = within[: within.rfind("/") + 1]
+        if within == directory:
+            return self._list(bucket, within, shallow, token, limit)
+        if bucket.takes_any_prefix:
+            with errors.ignoring(errors.InvalidArgumentError, errors.UnimplementedError):
+                return self._list(bucket, within, shallow, token, limit)
+        page = self._list(bucket, directory, shallow, token, limit)
+        bucket.takes_any_prefix = False
+        objects = [item for item in page.objects if item[0].startswith(prefix)]
+        return Page(objects, [key for key in page.prefixes if key.startswith(prefix)], page.token)
 
-    def list_tree(self, path: str) -> Iterable[Entry]:
-        if path == "/":
-            raise errors.UnimplementedError("buckets are listed one by one")
-        return directories.list_tree(*self._prefix(path))
+    def _list(
+        self, bucket: Bucket, prefix: str, shallow: bool, token: str | None, limit: int
+    ) -> Page:
+        query: dict[str, object] = {"list-type": 2, "encoding-type": "url", "prefix": prefix}
+        query |= {"delimiter": "/"} if shallow else {}
+        query |= {"continuation-token": token} if token else {}
+        query |= {"max-keys": limit} if limit < 1000 else {}
+        root, _ = bucket.client.ask("GET", bucket.name, None, query)
+        decode, stem = (
+            unquote_plus if root.findtext("EncodingType") == "url" else str,
+            f"{bucket.name}/",
+        )
+        try:
+            found = root.findall("Contents")
+            objects = [(stem + decode(item.findtext("Key", "")), _listed(item)) for item in found]
+        except ValueError as error:
+            raise errors.UnavailableError(f"the listing cannot be parsed ({error})") from error
+        prefixes = [
+            stem + decode(item.text or "") for item in root.iterfind("CommonPrefixes/Prefix")
+        ]
+        goes_on = _required(root, "IsTruncated") == "true"
+        return Page(
+            objects, prefixes, _required(root, "NextContinuationToken") if goes_on else None
+        )
 
-    def open_upload(
-        self, path: str, mode: WriteMode, base: FileStat | None, size: int | None
-    ) -> MultipartUpload:
-        return writing.S3Upload(self._file(path), mode, base, size)
+    # Writing
 
-    def write(self, path: str, data: bytes, exclusive: bool) -> None:
-        writing.put(self._file(path), "x" if exclusive else "w", None, data)
+    def put_object(self, key: str, data: IO[bytes], options: Options) -> FileStat:
+        bucket, key = self._split(key)
+        new = headers.for_new_object(bucket.configured, options)
 
-    def append(self, path: str, data: bytes) -> None:
-        target, base = self._file(path), None
-        with contextlib.suppress(errors.NotFoundError):
-            base = target.stat()
-        writing.put(target, "a", base, data)
+        def send(tag: str | None) -> dict[str, str]:
+            asked = new | headers.conditions(options._replace(if_version=tag))
+            return bucket.with_checksum(
+                data,
+                bucket.algorithm(),
+                lambda checksum: bucket.client.call(
+                    "PUT", bucket.name, key, {}, asked | checksum, data
+                ),
+            )
 
-    def copy(
-        self, source: str, target: str, stat: FileStat, exclusive: bool, progress: Progress
-    ) -> None:
-        old, new = self._file(source), self._file(target)
+        found = bucket.if_match(key, options.if_version, send)
+        return headers.describe(found, data.seek(0, os.SEEK_END))
+
+    def copy_object(self, source: str, target: str, stat: FileStat, options: Options) -> None:
+        (old, source), (new, target) = self._split(source), self._split(target)
         if old.client is not new.client:
             raise errors.UnimplementedError("the buckets are reached with different settings")
-        # Servers ignore conditions on a copy's target, so `exclusive` rests on the core's check.
-        writing.copy(old, new, stat, progress)
+        if options.preserve:
+            details = (
+                stat if stat.content_type else old.head(source)
+            ).details  # a listing has none
+            options = options._replace(
+                details={k: details[k] for k in headers.STORAGE if k in details}
+            )
+        asked = headers.for_new_object(new.configured, options)
+        root, _ = old.as_source(
+            source, stat, lambda pinned: new.client.ask("PUT", new.name, target, {}, asked | pinned)
+        )
+        _required(root, "ETag")
 
-    def remove(self, path: str) -> None:
-        self._file(path).call("DeleteObject")
+    def kept_details(self, key: str, stat: FileStat, preserve: bool) -> Mapping[str, str]:
+        names = (*headers.CONTENT, *headers.STORAGE) if preserve else headers.CONTENT
+        kept = {name: stat.details[name] for name in names if name in stat.details}
+        if stat.details.get("x-amz-tagging-count", "0") != "0":
+            bucket, key = self._split(key)
+            tags = bucket.client.ask("GET", bucket.name, key, {"tagging": ""})[0].iterfind(
+                "TagSet/Tag"
+            )
+            kept["x-amz-tagging"] = urlencode(
+                [(t.findtext("Key", ""), t.findtext("Value", "")) for t in tags]
+            )
+        return kept
 
-    def remove_batch(self, path: str, entries: Sequence[Entry]) -> Iterable[tuple[Entry, OSError]]:
-        return directories.remove_batch(*self._prefix(path), entries)
+    def create_upload(self, key: str, options: Options, copies: bool) -> _Upload:
+        bucket, key = self._split(key)
+        asked, algorithm = (
+            headers.for_new_object(bucket.configured, options),
+            bucket.algorithm(copies),
+        )
+        asked |= {"x-amz-checksum-algorithm": algorithm} if algorithm else {}
+        root, _ = bucket.client.ask("POST", bucket.name, key, {"uploads": ""}, asked)
+        return _Upload(_required(root, "UploadId"), algorithm)
 
-    def make_dir(self, path: str) -> None:
-        client, bucket, prefix = self._prefix(path)
-        writing.put(Object(client, bucket, prefix), "w", None, b"")
+    def upload_part(
+        self, key: str, upload: _Upload, number: int, data: IO[bytes]
+    ) -> dict[str, Any]:
+        bucket, key = self._split(key)
 
-    def remove_dir(self, path: str) -> None:
-        client, bucket, prefix = self._prefix(path)
-        Object(client, bucket, prefix).call("DeleteObject")
-        if marker := directories.hadoop_marker(self._object(path)):
-            marker.call("DeleteObject")
+        def send(checksum: dict[str, str]) -> dict[str, Any]:
+            query = {"partNumber": number, "uploadId": upload.id}
+            found = bucket.client.call(
+                "PUT", bucket.name, key, query, bucket.secret | checksum, data
+            )
+            if "etag" not in found:
+                raise errors.UnavailableError("the reply lacks its ETag")
+            receipt = {"PartNumber": number, "ETag": found["etag"]}
+            return receipt | {
+                f"Checksum{upload.algorithm}": v for v in checksum.values() if upload.algorithm
+            }
+
+        return bucket.with_checksum(data, upload.algorithm, send)
+
+    def copy_part(
+        self,
+        key: str,
+        upload: _Upload,
+        number: int,
+        source: str,
+        stat: FileStat,
+        span: tuple[int, int],
+    ) -> dict[str, Any]:
+        (old, source), (new, key) = self._split(source), self._split(key)
+        if old.client is not new.client:
+            raise errors.UnimplementedError("the buckets are reached with different settings")
+        query = {"partNumber": number, "uploadId": upload.id}
+        asked = new.secret | {"x-amz-copy-source-range": f"bytes={span[0]}-{span[1] - 1}"}
+        root, _ = old.as_source(
+            source, stat, lambda pinned: new.client.ask("PUT", new.name, key, query, asked | pinned)
+        )
+        checksums = {
+            each.tag: each.text for each in root if each.tag == f"Checksum{upload.algorithm}"
+        }
+        return {"PartNumber": number, "ETag": _required(root, "ETag"), **checksums}
+
+    def complete_upload(
+        self, key: str, upload: _Upload, receipts: Sequence[Any], options: Options
+    ) -> FileStat:
+        bucket, key = self._split(key)
+        body = _document("CompleteMultipartUpload", "Part", receipts)
+
+        def send(tag: str | None) -> FileStat:
+            asked = bucket.secret | headers.conditions(options._replace(if_version=tag))
+            root, found = bucket.client.ask(
+                "POST", bucket.name, key, {"uploadId": upload.id}, asked, body
+            )
+            return headers.describe(found | {"etag": _required(root, "ETag")}, 0)
+
+        try:
+            return bucket.if_match(key, options.if_version, send)
+        except errors.InvalidArgumentError as error:
+            if "(InvalidPart)" not in error.reason:
+                raise
+        # A part that was sent twice has the ETag of whichever came last, and with KMS they differ.
+        tags = dict(self._stored_parts(bucket, key, upload.id))
+        receipts = [
+            each | {"ETag": tags.get(each["PartNumber"], each["ETag"])} for each in receipts
+        ]
+        body = _document("CompleteMultipartUpload", "Part", receipts)
+        return bucket.if_match(key, options.if_version, send)
+
+    def _stored_parts(self, bucket: Bucket, key: str, upload: str) -> Iterator[tuple[int, str]]:
+        query = {"uploadId": upload}
+        while True:
+            root, _ = bucket.client.ask("GET", bucket.name, key, query)
+            for part in root.iterfind("Part"):
+                yield int(_required(part, "PartNumber")), _required(part, "ETag")
+            if root.findtext("IsTruncated") != "true":
+                return
+            query["part-number-marker"] = _required(root, "NextPartNumberMarker")
+
+    def abort_upload(self, key: str, upload: _Upload) -> None:
+        bucket, key = self._split(key)
+        bucket.client.call("DELETE", bucket.name, key, {"uploadId": upload.id})
+
+    def abort_twins(self, key: str, upload: _Upload, seconds: float) -> None:
+        bucket, within = self._split(key)
+        root, _ = bucket.client.ask("GET", bucket.name, None, {"uploads": "", "prefix": within})
+        began = {
+            _required(each, "UploadId"): datetime.fromisoformat(_required(each, "Initiated"))
+            for each in root.iterfind("Upload")
+            if each.findtext("Key") == within
+        }
+        ours = began.pop(upload.id, None)
+        for other, when in began.items():
+            is_twin = ours and timedelta(0) <= ours - when <= timedelta(0, seconds)
+            if is_twin and not any(self._stored_parts(bucket, within, other)):
+                self.abort_upload(key, _Upload(other, None))
+
+    # Deleting
+
+    def delete_object(self, key: str) -> None:
+        bucket, key = self._split(key)
+        bucket.client.call("DELETE", bucket.name, key)
+
+    def delete_objects(self, keys: Sequence[str]) -> Mapping[str, OSError]:
+        bucket = self._split(keys[0])[0]
+        if not bucket.takes_batches or any(map(_not_for_xml, keys)):
+            raise errors.UnimplementedError
+        names = [{"Key": key[len(bucket.name) + 1 :]} for key in keys]
+        body = _document("Delete", "Object", names, Quiet="true")
+
+        def send(md5: dict[str, str]) -> Element:  # older stores need the one, and AWS either
+            asked = md5 or headers.checksum(body, "CRC32")
+            return bucket.client.ask("POST", bucket.name, None, {"delete": ""}, asked, body)[0]
+
+        try:
+            root = bucket.with_checksum(body, None, send)
+        except errors.UnimplementedError:
+            bucket.takes_batches = False
+            raise
+        stay = {
+            f"{bucket.name}/{each.findtext('Key')}": failures.from_reply(
+                0, each.findtext("Code", ""), each.findtext("Message", "")
+            )
+            for each in root.iterfind("Error")
+        }
+        for unknown in stay.keys() - set(keys):
+            raise stay[unknown]
+        return stay

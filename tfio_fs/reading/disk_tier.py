@@ -9,8 +9,8 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
+from tfio_fs.access.location import Location
 from tfio_fs.caches.disk import PIECE, DiskCache
-from tfio_fs.files.location import Location
 from tfio_fs.filesystem import FileStat, Reader, filled
 from tfio_fs.logic import ranges
 from tfio_fs.logic.readahead import REQUEST
@@ -39,7 +39,7 @@ class DiskTier:
         return None
 
     def wrap(self, source: Reader, is_new: bool) -> Reader:
-        note = json.dumps(source.stat).encode().ljust(_NOTE)
+        note = json.dumps(source.stat[:4]).encode().ljust(_NOTE)
         if is_new and len(note) == _NOTE:
             self._disk.write(self._name, note)
         version = json.dumps([source.stat.version, source.stat.size])
@@ -105,6 +105,9 @@ class _DiskReader(Reader):
         else:
             for name, piece in zip(names[found:], pieces[found:], strict=True):
                 disk.write(name, piece)
+
+    def fileno(self) -> int:
+        return self._source.fileno()
 
     def close(self) -> None:
         self._source.close()

@@ -8,14 +8,14 @@ from operator import index
 from typing import TYPE_CHECKING, Any, Self
 
 from tfio_fs import errors
+from tfio_fs.access.location import Location
 from tfio_fs.errors import FAILURES, convert
-from tfio_fs.files.cached import CachedReader
-from tfio_fs.files.location import Location
-from tfio_fs.files.sources import is_held, open_source
 from tfio_fs.filesystem import FileStat, Reader
 from tfio_fs.logic import ranges as spans
 from tfio_fs.logic.ranges import Range
 from tfio_fs.logic.readahead import REQUEST
+from tfio_fs.reading.cached import CachedReader
+from tfio_fs.reading.sources import is_held, open_source
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -66,14 +66,14 @@ def _warm(location: Location, first: tuple[int, int]) -> None:
 
 def check_same(location: Location, then: FileStat, now: FileStat) -> None:
     """For a handle that is being unpickled."""
-    if not location.store.fs.remote:  # a local version also changes with chmod, or a new link
-        then, now = then._replace(version=None), now._replace(version=None)
+    if not location.store.remote:  # a local version also changes with chmod, or a new link
+        then, now = FileStat(*then[:2]), FileStat(*now[:2])
     if not now.same_version(then):
         raise location.error(errors.AbortedError, "open", "changed since the handle was pickled")
 
 
 def _reopen(recipe: Any, uri: str, stat: FileStat) -> RandomAccessFile:
-    location = recipe.locate(uri)
+    location = recipe.find(uri)
     file = RandomAccessFile(location)
     check_same(location, stat, file.stat)
     return file
@@ -165,7 +165,11 @@ class RandomAccessFile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._open_reader()
-        return _reopen, (self._location.store.recipe, self._location.address, self.stat)
+        return _reopen, (
+            self._location.store.recipe,
+            self._location.address,
+            FileStat(*self.stat[:4]),
+        )
 
     def __repr__(self) -> str:
         return f"<RandomAccessFile {errors.redact(self.name)!r}, {self.size} bytes>"
@@ -190,3 +194,12 @@ class RandomAccessFile:
         error = errors.OutOfRangeError(f"asked for {n} bytes at {offset}, but it has {self.size}")
         error.partial = before
         return convert(error, "read", self.name)
+
+
+def read_slices(location: Location, slices: Sequence[slice]) -> list[bytes]:
+    if any(each.step not in (None, 1) for each in slices):
+        raise errors.InvalidArgumentError("a slice of a file cannot have a step")
+    bounds = [(each.start or 0, each.stop) for each in slices if each.stop is not None]
+    with RandomAccessFile(location, [(a, b) for a, b in bounds if 0 <= a < b]) as file:
+        spans = (each.indices(file.size) for each in slices)
+        return file.read_ranges([(start, max(0, end - start)) for start, end, _ in spans])

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from typing import TypeVar
 
 from tfio_fs import errors
-from tfio_fs.files.cached import CachedReader
-from tfio_fs.files.location import ABSENT, Location
+from tfio_fs.access.location import Location
 from tfio_fs.filesystem import FileStat, Reader
+from tfio_fs.reading.cached import CachedReader
+
+T = TypeVar("T")
 
 _CHANGED = "the file was overwritten or deleted while it was open"
 
@@ -24,26 +28,44 @@ class _PathReader(Reader):
     def read(self, offset: int, n: int) -> bytes:
         try:
             data = self._fs.read(self._path, offset, n)
-            if self._fs.stat(self._path) != self.stat:
+            if self._fs.stat(self._path)[:4] != self.stat[:4]:
                 raise errors.AbortedError(_CHANGED)
-        except (*ABSENT, IsADirectoryError, EOFError) as error:
+        except (*errors.ABSENT, IsADirectoryError, EOFError) as error:
+            errors.raise_interruption(error)
             raise errors.AbortedError(_CHANGED) from error
         return data
 
 
 class _Checked(Reader):
-    """Counts what a store delivers, and never lets a wrong length pass for the end of the file."""
+    """Retries a store's reads, counts them, and never lets a wrong length pass for the end.
+
+    It closes the store's Reader once, as soon as it is closed itself and no read is under way.
+    """
 
     def __init__(self, reader: Reader, location: Location) -> None:
-        self._reader, self._count = reader, location.store.blocks.count
+        self._reader, self._unclosed = reader, [reader]
+        self._count, self._retry = location.store.blocks.count, location.store.retry
         self.stat, self.ready = reader.stat, reader.ready
+        self._reads: set[object] = set()
+        self._closed = False
+
+    def _call(self, attempt: Callable[[], T]) -> T:
+        try:
+            self._reads.add(attempt)
+            if self._closed:
+                raise errors.CancelledError("the file was closed")
+            return self._retry(attempt)
+        finally:
+            self._reads.discard(attempt)
+            if self._closed:
+                self.close()
 
     def _check(self, offset: int, n: int, got: int) -> None:
         if got != n:
             raise errors.DataLossError(f"asked for {n} bytes at {offset}, the store gave {got}")
 
     def read(self, offset: int, n: int) -> bytes:
-        data = self._reader.read(offset, n)
+        data = self._call(partial(self._reader.read, offset, n))
         self._check(offset, n, len(data))
         self._count(fetched=n)
         return data
@@ -51,29 +73,44 @@ class _Checked(Reader):
     def read_into(self, offset: int, buffer: memoryview) -> None:
         if type(self._reader).read_into is Reader.read_into:
             return super().read_into(offset, buffer)
-        self._reader.read_into(offset, buffer)
+        self._call(partial(self._reader.read_into, offset, buffer))
         self._count(fetched=len(buffer))
 
     def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
-        got = 0
-        for piece in self._reader.pieces(offset, n, size):
+        got, arriving = 0, None
+
+        def next_piece() -> bytes:
+            nonlocal arriving
+            source, arriving = arriving or self._reader.pieces(offset + got, n - got, size), None
+            piece = next(source := iter(source), b"")
+            arriving = source  # not after a fault, so that the next attempt asks for the rest
+            return piece
+
+        while got < n:
+            piece = self._call(next_piece)
             got += len(piece)
-            if got > n or (got < n and got % size):
-                break
+            if not piece or got > n or (got < n and got % size):
+                self._check(offset, n, got)
             self._count(fetched=len(piece))
             yield piece
-        self._check(offset, n, got)
+
+    def grown(self) -> int:
+        return self._reader.grown()
+
+    def fileno(self) -> int:
+        return self._reader.fileno()
 
     def close(self) -> None:
-        self._reader.close()
+        self._closed = True
+        if not self._reads:
+            with errors.ignoring(IndexError):
+                self._unclosed.pop().close()
 
 
 def _open(location: Location, first: tuple[int, int], known: FileStat | None) -> Reader:
     if "open_reader" in location.store.offers:
-        try:
+        with errors.ignoring(errors.UnimplementedError):
             return location.store.fs.open_reader(location.path, first, known)
-        except errors.UnimplementedError:
-            pass
     return _PathReader(location)
 
 
@@ -85,12 +122,12 @@ def open_source(
     try:
         if store.cached:
             return _open_cached(location, first, from_start)
-        reader = _open(location, first, None)
-        if store.fs.remote:
-            return CachedReader(_Checked(reader, location), store, None, from_start)
-        return _Checked(reader, location) if type(reader) is _PathReader else reader
+        if store.built_in:
+            return store.fs.open_reader(location.path, first, None)
+        reader = _Checked(_open(location, first, None), location)
+        return CachedReader(reader, store, None, from_start) if store.remote else reader
     except errors.FAILURES as error:
-        raise location.explain(error, operation, as_file=True)  # noqa: B904
+        raise location.explain(error, operation)  # noqa: B904
 
 
 def _key(location: Location, stat: FileStat) -> Hashable:
@@ -119,7 +156,7 @@ def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -
     known = last if held and (not offset or is_held(location, offset)) else None
     tier = None
     if store.disk is not None:
-        from tfio_fs.files.disk_tier import DiskTier
+        from tfio_fs.reading.disk_tier import DiskTier
 
         tier = DiskTier.at(location)
         known = known or (tier.last_version() if tier else None)
@@ -137,5 +174,5 @@ def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -
         key = _key(location, stat)
         store.versions.insert(name, stat)
         if tier:
-            reader = tier.wrap(reader, is_new=stat != known)
+            reader = tier.wrap(reader, is_new=not (known and stat.same_version(known)))
     return CachedReader(reader, store, key if blocks.enabled else None, from_start)

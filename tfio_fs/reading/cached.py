@@ -3,18 +3,21 @@
 A read that fits in cached blocks is a slice. Otherwise it claims its blocks, hands the read-ahead
 and all requests but its first to the pool, runs the first itself, and waits for the rest. A read
 too large to be worth caching skips the blocks: its requests write straight into the result.
+
+Only the caller's thread writes to the caller's buffer, which an interrupt may free at any time.
 """
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
 import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 
+from tfio_fs.access.location import Store
 from tfio_fs.caches.blocks import Block, Data, Fetch, Load
-from tfio_fs.files.location import Store
 from tfio_fs.filesystem import Reader, filled
 from tfio_fs.logic import ranges
 from tfio_fs.logic.ranges import Range
@@ -43,12 +46,13 @@ class CachedReader(Reader):
         self._span = max(1, REQUEST // self._block)
         self._habits, self._streams = store.habits, store.habits.streams
         self._policy = ReadAhead(stat.size, self._block, store.habits, from_start)
-        self._lock, self._generation = threading.Lock(), fork.generation
+        self._lock, self._generation = threading.RLock(), fork.generation
         self._token = object()
         self._quickest = math.inf  # the seconds that a full request has taken
         self._end = 0 if from_start else -1  # of the last read
         self._current = -1  # the block that the policy last heard of
         self._speculation: list[Fetch] = []
+        self._prefetched: list[Fetch] = []
         self._closed, self._in_order = False, from_start
 
     @property
@@ -63,7 +67,7 @@ class CachedReader(Reader):
             blocks, own = self._claim(indexes, self._load_shared, scan, ahead=wanted)
             self._cache.count(misses=len(blocks) * wanted)
             for fetch in own:
-                fetch.run()  # if it fails, so will the read that needs it
+                fetch.wait()  # if it fails, so will the read that needs it
 
     def expect_scan(self) -> None:
         """The whole file is about to be read in order, so read-ahead need not ramp up."""
@@ -79,11 +83,11 @@ class CachedReader(Reader):
                 return data[at : at + n]
         if n <= self._largest:
             return b"".join(self._slices(offset, offset + n))
-        return filled(n, partial(self._read_direct, offset))
+        return filled(n, partial(self._read_direct, offset, private=True))
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         if len(buffer) > self._largest:
-            return self._read_direct(offset, buffer)
+            return self._read_direct(offset, buffer, private=False)
         at = 0
         for piece in self._slices(offset, offset + len(buffer)):
             buffer[at : (at := at + len(piece))] = piece
@@ -117,7 +121,11 @@ class CachedReader(Reader):
         if self.caches:
             room = self._cache.max_bytes // 2 // self._block
             indexes = zip(range(room), self._indexes(wanted), strict=False)
-            self._speculate((index for _, index in indexes), self._load)
+            self._prefetched = [fetch for fetch in self._prefetched if not fetch.done]
+            self._prefetched += self._speculate((index for _, index in indexes), self._load)
+
+    def fileno(self) -> int:
+        return self._source.fileno()
 
     def close(self) -> None:
         self._closed = True
@@ -132,6 +140,8 @@ class CachedReader(Reader):
         self._speculation = []
         if self.stat.version is None:
             self._cache.remove_file(self._key)
+        if all(fetch.done for fetch in self._prefetched):
+            self._source.close()
 
     def __del__(self) -> None:
         # Each unfinished Fetch refers to this reader, so now nothing is using the source.
@@ -170,7 +180,7 @@ class CachedReader(Reader):
     def _speculate(self, indexes: Iterable[int], load: Load) -> list[Fetch]:
         _, fetches = self._claim(indexes, load, ahead=True)
         for fetch in fetches:
-            self._pool.post(fetch.run, speculative=True)
+            self._pool.post(fetch, speculative=True)
         return fetches
 
     def _slices(self, start: int, end: int) -> list[Data]:
@@ -199,9 +209,9 @@ class CachedReader(Reader):
             datas[0] = memoryview(datas[0])[start % block :]
         return datas
 
-    def _guard(self) -> threading.Lock:
+    def _guard(self) -> threading.RLock:
         if self._generation != fork.generation:
-            self._lock, self._generation = threading.Lock(), fork.generation
+            self._lock, self._generation = threading.RLock(), fork.generation
         return self._lock
 
     def _window(self) -> int:
@@ -236,14 +246,14 @@ class CachedReader(Reader):
         """The bytes of blocks. `offset` is given for a read whose misses the policy learns from."""
         blocks, own = self._claim(indexes, self._load_shared if scan else self._load, scan)
         for fetch in own[1:]:
-            self._pool.post(fetch.run)
+            self._pool.post(fetch)
         if own and offset is not None:
             with self._guard():
                 ahead = [*ahead, *self._policy.on_miss(offset, self._window())]
         if ahead:
             if own:  # it should not wait while the speculation is being started
-                self._pool.post(own[0].run)
-            self._speculation = [fetch for fetch in self._speculation if fetch.waiting]
+                self._pool.post(own[0])
+            self._speculation = [fetch for fetch in self._speculation if not fetch.done]
             self._speculation += self._speculate(
                 self._indexes(ahead), partial(self._load_ahead, self._policy.streaming)
             )
@@ -252,7 +262,7 @@ class CachedReader(Reader):
             data = block.data or self._cache.wait(block)
             if data is None:
                 for fetch in own:
-                    if fetch.error is not None:
+                    if isinstance(fetch.error, Exception):
                         for other in own:
                             other.cancel()
                         raise fetch.error
@@ -274,7 +284,8 @@ class CachedReader(Reader):
                 for low, high in ranges.split(start, end, block)
             )
 
-    def _read_direct(self, offset: int, buffer: memoryview) -> None:
+    def _read_direct(self, offset: int, buffer: memoryview, private: bool) -> None:
+        """Other threads may fill a `private` buffer, whose memory their views keep alive."""
         block, cache, end = self._block, self._cache, offset + len(buffer)
         missing = [(offset, end)]
         if self._key in cache:
@@ -295,9 +306,15 @@ class CachedReader(Reader):
         if self.caches:
             cache.count(misses=sum(-(-(high - low) // block) for low, high in missing))
 
-        def fetch(request: Range) -> None:
-            with buffer[request[0] - offset : request[1] - offset] as view:
-                self._source.read_into(request[0], view)
+        def fetch(request: Range) -> bytes | None:
+            start, stop = request
+            if private or len(requests) == 1:
+                self._source.read_into(start, buffer[start - offset : stop - offset])
+                return None
+            return self._source.read(start, stop - start)
 
-        for _ in map(fetch, requests) if len(requests) == 1 else self._pool.map(fetch, requests):
-            pass
+        arrivals = self._pool.map(fetch, requests, None if private else _MAX_WINDOW // step)
+        with contextlib.closing(arrivals):
+            for (start, stop), arrived in zip(requests, arrivals, strict=True):
+                if arrived:
+                    buffer[start - offset : stop - offset] = arrived

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from tfio_fs import errors
-from tfio_fs.files.location import Location
-from tfio_fs.files.sources import open_source
+from tfio_fs.access.location import Location
 from tfio_fs.filesystem import StreamOnlyError
 from tfio_fs.logic.readahead import MIB, REQUEST
+from tfio_fs.reading.sources import open_source
 from tfio_fs.runtime.pool import Task
 
 WHOLE = (0, REQUEST)
@@ -40,7 +39,7 @@ def read_bytes(location: Location, admit: Callable[[int], bool] | None = None) -
 def memory_region(location: Location) -> memoryview:
     store = location.store
     if "map_file" in store.offers and location.stat_file("map").size:
-        with errors.reporting("map", location.uri), contextlib.suppress(errors.UnimplementedError):
+        with errors.reporting("map", location.uri), errors.ignoring(errors.UnimplementedError):
             return memoryview(store.fs.map_file(location.path))
     data = read_bytes(location)
     if not data:
@@ -76,7 +75,7 @@ def read_many(locations: Iterable[Location]) -> Iterator[bytes]:
         return max(1, min(width, int(_READ_MANY_BYTES // max(1, typical))))
 
     def start(location: Location) -> Task[bytes] | None:
-        if not location.store.fs.remote:
+        if not location.store.remote:
             return None
         return location.store.pool.submit(partial(read_bytes, location, admit))
 
@@ -94,7 +93,7 @@ def read_many(locations: Iterable[Location]) -> Iterator[bytes]:
                     failure = error
                     break
                 queue.append((location, start(location)))
-                width = 2 * location.store.pool.size if location.store.fs.remote else 1
+                width = 2 * location.store.pool.size if location.store.remote else 1
             if not queue:
                 break
             location, task = queue.popleft()

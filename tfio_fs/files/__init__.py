@@ -1,1 +1,0 @@
-"""Reading and writing one file, written once for every scheme."""

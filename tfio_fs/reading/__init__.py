@@ -1,0 +1,1 @@
+"""Reading one file, written once for every scheme."""

@@ -1,0 +1,28 @@
+"""Opening files so that no interrupt can leak their descriptors."""
+
+from __future__ import annotations
+
+import io
+import os
+
+from tfio_fs import errors
+
+#: Makes a file that has no name yet, where Linux can give it one later.
+UNNAMED = getattr(os, "O_TMPFILE", 0) if os.path.isdir("/proc/self/fd") else 0
+
+
+def open_owned(path: str, flags: int, permissions: int = 0o600) -> io.FileIO:
+    """`os.open`, as a file object. With `map`, no Python step holds the bare descriptor."""
+    mode = "r+b" if flags & os.O_RDWR else "wb" if flags & os.O_WRONLY else "rb"
+    return next(map(io.FileIO, map(os.open, [path], [flags], [permissions]), [mode]))
+
+
+def temporary_file(directory: str | None = None) -> io.BufferedRandom:
+    """Flush it after each write: a forked child would write what it has buffered again."""
+    import tempfile  # slow to import, and seldom needed
+
+    with errors.ignoring(OSError):
+        return io.BufferedRandom(
+            open_owned(directory or tempfile.gettempdir(), os.O_RDWR | UNNAMED)
+        )
+    return tempfile.TemporaryFile()

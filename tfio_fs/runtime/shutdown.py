@@ -1,0 +1,42 @@
+"""Work for the end of the program, and how the program is ending."""
+
+from __future__ import annotations
+
+import atexit
+import sys
+import threading
+from collections.abc import Callable
+
+_calls: list[Callable[[], None]] = []
+
+
+class _Last:
+    """atexit lets go of its arguments once every handler has run, and while all still works."""
+
+    waiting = False
+
+    def __init__(self) -> None:
+        _Last.waiting = True
+        atexit.register(id, self)
+
+    def __del__(self) -> None:
+        _Last.waiting = False
+        for call in reversed(_calls):
+            call()
+
+
+def at_end(call: Callable[[], None]) -> None:
+    """Have `call` made after all atexit handlers, even older ones, which may still write."""
+    if call not in _calls:
+        _calls.append(call)
+    if not _Last.waiting:
+        _Last()
+
+
+def is_crashing() -> bool:
+    """Whether the program is ending on an uncaught exception. At a prompt, none ends it."""
+    return (
+        hasattr(sys, "last_value")
+        and not (hasattr(sys, "ps1") or sys.flags.inspect)
+        and not threading.main_thread().is_alive()
+    )

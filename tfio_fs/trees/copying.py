@@ -1,0 +1,126 @@
+"""Copying files whose targets have been checked, within a store or between two."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from tfio_fs import errors
+from tfio_fs.access.location import changing
+from tfio_fs.filesystem import FileStat, Options, Progress, Reader, StreamOnlyError, WriteMode
+from tfio_fs.logic import ranges
+from tfio_fs.logic.readahead import MIB, REQUEST
+from tfio_fs.reading.cached import CachedReader
+from tfio_fs.reading.sources import open_source
+from tfio_fs.reading.whole import WHOLE
+from tfio_fs.trees.planning import File
+from tfio_fs.writing.uploads import send, start_upload, write_bytes
+
+#: Told of a source's URI, and of how many more of its bytes the target has.
+FileProgress: TypeAlias = Callable[[str, int], object]
+
+_LARGE_AT_ONCE = 6  # each is parallel in itself, and holds buffers
+_SMALL = 2 * MIB
+
+
+def each_file(call: Callable[[File], object], files: Sequence[File]) -> None:
+    """The small ones many at a time, then the large ones a few at a time."""
+    if files:
+        source, target = files[0].source.store, files[0].target.store
+        store = source if source.remote else target
+        large = [bool(file.stat and file.stat.size > _SMALL) for file in files]
+        for wanted, width in ((False, None), (True, _LARGE_AT_ONCE)):
+            some = [file for file, is_large in zip(files, large, strict=True) if is_large == wanted]
+            for _ in store.map(call, some, width):
+                pass
+
+
+def copy_file(
+    file: File, exclusive: bool, options: Options, progress: FileProgress | None, preserve: bool
+) -> None:
+    """With `preserve`, the copy is to be like the source in all that the two stores share."""
+    source, target = file.source, file.target
+    old, new = source.os_path, target.os_path
+    report: Progress = partial(progress, source.uri) if progress else lambda count: None
+    if file.is_link and old and new:
+        with changing(target, "move"):
+            _copy_link(old, new)
+        return
+    if not _copied_within_store(file, exclusive, options, report, preserve):
+        file.stat = _stream(file, "x" if exclusive else "w", options, report)
+    if preserve and old and new:
+        copy_attributes(old, new)
+
+
+def copy_attributes(source: str, target: str) -> None:
+    import shutil
+
+    with errors.ignoring(PermissionError):  # the target's filesystem may have no modes
+        shutil.copystat(source, target)
+
+
+def _copy_link(source: str, target: str) -> None:
+    staged = f"{os.path.dirname(os.path.abspath(target))}/.tfio-{os.urandom(8).hex()}.tmp"
+    try:
+        os.symlink(os.readlink(source), staged)
+        os.replace(staged, target)
+    finally:
+        if os.path.islink(staged):
+            os.unlink(staged)
+
+
+def _copied_within_store(
+    file: File, exclusive: bool, options: Options, report: Progress, preserve: bool
+) -> bool:
+    store = file.target.store
+    if file.source.store.plugin is store.plugin and "copy" in store.offers:
+        stat = file.stat = file.stat or file.source.stat_file("copy")
+        with errors.ignoring(errors.UnimplementedError, StreamOnlyError):
+            keywords = store.passing(options, "copy")
+            if preserve:
+                with errors.ignoring(errors.UnimplementedError):
+                    keywords = store.passing(options._replace(preserve=True), "copy")
+            with changing(file.target, "copy"):
+                store.fs.copy(
+                    file.source.path, file.target.path, stat, exclusive, report, **keywords
+                )
+            return True
+    return False
+
+
+def _stream(file: File, mode: WriteMode, options: Options, report: Progress) -> FileStat:
+    source, target = file.source, file.target
+
+    def send_all(chunks: Iterator[bytes | memoryview], size: int | None) -> None:
+        with errors.reporting("write", target.uri):
+            upload = start_upload(target, mode, None, size, options)
+        send(upload, target, chunks, report)
+
+    try:
+        reader = open_source(source, "copy", WHOLE, from_start=True)
+    except StreamOnlyError as pipe:
+        with pipe.stream, errors.reporting("copy", source.uri):
+            send_all(iter(partial(pipe.stream.read, MIB), b""), None)
+        return FileStat()
+    size = reader.stat.size
+    with contextlib.closing(reader), errors.reporting("copy", source.uri):
+        if size <= _SMALL:
+            write_bytes(target, reader.read(0, size) if size else b"", mode, options)
+            report(size)
+        else:
+            send_all(_chunks(reader), size)
+    return reader.stat
+
+
+def _chunks(reader: Reader) -> Iterator[memoryview]:
+    step = MIB
+    if isinstance(reader, CachedReader):
+        reader.expect_scan()
+        step = REQUEST if reader.caches else 64 * MIB  # with no read-ahead, size gives parallelism
+    buffer = memoryview(bytearray(min(reader.stat.size, step)))
+    for start, end in ranges.split(0, reader.stat.size, step):
+        reader.read_into(start, buffer[: end - start])
+        yield buffer[: end - start]

@@ -1,0 +1,201 @@
+"""Deciding what a copy or a move will do, and refusing it before anything is written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from tfio_fs import errors
+from tfio_fs.access.location import Location
+from tfio_fs.filesystem import Entry, FileStat
+from tfio_fs.logic import uri as uris
+from tfio_fs.trees import changes, listing
+
+#: What to do about a file that is in the way.
+Existing: TypeAlias = Literal["replace", "refuse", "skip"]
+
+
+def real(location: Location) -> str:
+    return location.store.fs.real_path(location.path).rstrip("/") + "/"
+
+
+def shares_store(one: Location, other: Location) -> bool:
+    if one.store.plugin is other.store.plugin:
+        return True
+    identity = one.store.plugin.store_id(one.path)
+    return identity is not None and identity == other.store.plugin.store_id(other.path)
+
+
+def is_within(inner: Location, outer: Location) -> bool:
+    return shares_store(inner, outer) and real(inner).startswith(real(outer))
+
+
+def is_same(one: Location, other: Location) -> bool:
+    return shares_store(one, other) and real(one) == real(other)
+
+
+class File:
+    """One file to copy. `stat` is the source's, if it is known, and later the version copied."""
+
+    __slots__ = ("is_link", "is_new", "source", "stat", "target")
+
+    def __init__(self, source: Location, target: Location, stat: FileStat | None = None) -> None:
+        self.source, self.target, self.stat = source, target, stat
+        #: The link itself is moved, wherever it leads.
+        self.is_link = False
+        #: The target was seen not to exist.
+        self.is_new = False
+
+
+class Tree:
+    """One directory to copy. `survey` finds what is in it."""
+
+    def __init__(self, source: Location, target: Location) -> None:
+        self.source, self.target = source, target
+        self.target_exists = False
+        self.files: list[File] = []
+        #: By relative path, outermost first, each with whether anything is in it.
+        self.directories: dict[str, bool] = {}
+
+    def check_move(self, existing: Existing) -> bool:
+        """False if there is nothing to do."""
+        source, target = self.source, self.target
+        if old := target.stat_if_allowed("move"):
+            if existing == "refuse":
+                raise target.error(errors.AlreadyExistsError, "move", "already exists")
+            if existing == "skip" or is_same(source, target):
+                return False
+        with errors.reporting("move", target.uri):
+            if source.is_root or is_within(target, source):
+                raise errors.InvalidArgumentError("cannot move a root, or into itself")
+            if old is None:
+                target.check_parent("move")
+            elif not old.is_directory:
+                raise errors.NotDirectoryError("is a file")
+            elif not changes.is_empty(target):
+                raise errors.FailedPreconditionError("the directory is not empty")
+        return True
+
+    def survey(self, operation: str, existing: Existing, keep_links: bool) -> None:
+        source, target = self.source, self.target
+        found, present = self.list_both(operation, keep_links)
+        check_names(source, target, found, operation, keep_links)
+        layout = listing.group(found)
+        self.directories = {path[:-1]: bool(layout[path]) for path in sorted(layout) if path}
+        if is_within(source, target) and real(source)[len(real(target)) :] in layout:
+            raise target.error(
+                errors.InvalidArgumentError, operation, "would write into the source"
+            )
+        files = {entry.name: entry for entry in found if not entry.is_directory}
+        for name in files.keys() & self.directories.keys():
+            if target.store.namespace.needs_directories:
+                reason = "is both a file and a directory, which the target cannot hold"
+                raise source.child(name).error(errors.FailedPreconditionError, operation, reason)
+        for name in self._files_in_the_way(present, files, operation):
+            if existing == "refuse":
+                raise target.child(name).error(
+                    errors.AlreadyExistsError, operation, "already exists"
+                )
+            if existing == "skip":
+                del files[name]
+
+        def planned(entry: Entry) -> File:
+            file = File(source.child(entry.name), target.child(entry.name), entry.stat)
+            file.is_link = keep_links and entry.is_link
+            file.stat = (
+                FileStat() if file.is_link else file.stat or file.source.stat_file(operation)
+            )
+            return file
+
+        each = map if all(entry.stat for entry in files.values()) else source.store.map
+        self.files = list(each(planned, files.values()))
+
+    def list_both(self, operation: str, keep_links: bool) -> tuple[list[Entry], list[Entry]]:
+        """All that is in the source, and in the target."""
+        source, target = self.source, self.target
+        target.require("write", operation)
+        if is_within(target, source):
+            raise target.error(errors.InvalidArgumentError, operation, "is inside the source")
+
+        def in_source() -> list[Entry]:
+            found = listing.everything(source, follow_links=not keep_links)
+            if not found:
+                listing.check_directory(source, operation)
+            for entry in found if keep_links else ():
+                entry.is_directory &= not entry.is_link
+            return found
+
+        def in_target() -> list[Entry]:
+            with errors.ignoring(*errors.ABSENT), target.store.namespace.optional_look():
+                return listing.everything(target) if "list" in target.store.offers else []
+            return []
+
+        store = source.store if source.store.remote else target.store
+        found, present, old = store.together(
+            in_source, in_target, lambda: target.stat_if_allowed(operation)
+        )
+        if old and not old.is_directory:
+            raise target.error(errors.NotDirectoryError, operation, "is a file")
+        self.target_exists = old is not None
+        return found, present
+
+    def _files_in_the_way(
+        self, present: list[Entry], files: dict[str, Entry], operation: str
+    ) -> list[str]:
+        """Refuse what is of the wrong kind, and name the files that would be replaced."""
+        implied = {path[:-1] for path in listing.group(present)} & files.keys()
+        replaced = []
+        for entry in present + [Entry(name, True) for name in implied]:
+            if entry.name in files or entry.name in self.directories:
+                check_kind(self.target, entry, entry.name in files, operation)
+                replaced += [entry.name] * (not entry.is_directory)
+        return replaced
+
+
+def check_kind(target: Location, present: Entry, file_comes: bool, operation: str) -> None:
+    cls: type[errors.OpError]
+    if present.is_link:
+        cls, reason = errors.FailedPreconditionError, "is a link, which may lead out of the tree"
+    elif present.is_directory == file_comes:
+        cls = errors.IsDirectoryError if file_comes else errors.NotDirectoryError
+        reason = "is a directory" if file_comes else "is a file"
+    else:
+        return
+    raise target.child(present.name).error(cls, operation, reason)
+
+
+def check_names(
+    source: Location, target: Location, found: list[Entry], operation: str, keep_links: bool
+) -> None:
+    for entry in found:
+        if not uris.is_plain(entry.name):
+            reason = "this key is not a clean path, so it has no safe place in a copy of the tree"
+            raise source.child(entry.name).error(errors.InvalidArgumentError, operation, reason)
+        followed = entry.is_link and not keep_links
+        if (entry.is_special and (followed or not entry.is_link)) or (
+            followed and entry.is_directory and _loops(source, entry.name)
+        ):
+            reason = "is a pipe, a device, or a link to a directory that holds it"
+            raise source.child(entry.name).error(errors.FailedPreconditionError, operation, reason)
+        child = target.child(entry.name)
+        with errors.reporting(operation, child.uri):
+            target.store.plugin.check_name(child.path)
+
+
+def _loops(top: Location, link: str) -> bool:
+    """Whether it leads to a directory that holds any of those on the way to it."""
+    leads_to, names = real(top.child(link)), link.split("/")
+    on_the_way = [top, *(top.child("/".join(names[:depth])) for depth in range(1, len(names)))]
+    return any(real(directory).startswith(leads_to) for directory in on_the_way)
+
+
+def check_clashes(steps: Sequence[File | Tree], operation: str) -> None:
+    """No file may be written twice, or replaced while it is still to be read."""
+    files = [step for step in steps if isinstance(step, File)]
+    if len(files) > 1:
+        taken = {(id(file.source.store.plugin), real(file.source)) for file in files}
+        for file in files:
+            if (place := (id(file.target.store.plugin), real(file.target))) in taken:
+                reason = f"{errors.redact(file.source.uri)} would replace another of these files"
+                raise file.target.error(errors.InvalidArgumentError, operation, reason)
+            taken.add(place)

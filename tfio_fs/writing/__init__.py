@@ -1,0 +1,1 @@
+"""Writing one file, written once for every scheme."""
