@@ -93,8 +93,9 @@ def rmtree(top: Location) -> None:
             error.undeleted_files = [top.uri]
             raise
         if not found and not top.store.namespace.needs_directories:
-            with top.store.namespace.optional_look():  # MinIO hides the keys below a file
-                found = listing.flat(top) or None
+            # MinIO hides the keys below a file until it has gone.
+            with top.store.namespace.optional_look(), errors.ignoring(*ABSENT, NotImplementedError):
+                found = listing.everything(top) or None
     if found is not None:
         remove_entries(top, found, "rmtree", unlisted)
 
@@ -108,10 +109,10 @@ def _survey(top: Location, unlisted: list[OpError]) -> tuple[bool, list[Entry] |
         raise top.error(errors.InvalidArgumentError, "rmtree", "name it other than by dots")
     if top.path == "/" and top.store.plugin.buckets:
         raise top.error(errors.InvalidArgumentError, "rmtree", "name one bucket")
-    if not namespace.needs_directories and "list" in top.store.offers:  # it can be both
+    if not namespace.needs_directories:  # it can be both
         file, found = top.store.together(
             lambda: outcome(lambda: namespace.find_file(top)),
-            lambda: outcome(lambda: listing.everything(top)),
+            lambda: outcome(lambda: listing.flat(top)),
         )
         if isinstance(found, list) and found:
             return not only_directory and bool(file) and not isinstance(file, OSError), found

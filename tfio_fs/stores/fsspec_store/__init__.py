@@ -149,6 +149,8 @@ class FsspecFileSystem(FileSystem):
             return bytes(self.fs.cat_file(self._name(path), start=offset, end=offset + n))
 
     def list_dir(self, path: str, prefix: str) -> Iterable[Entry]:
+        if self._local:
+            return LocalFileSystem().list_dir(path, prefix)
         if not self.stat(path).is_directory:
             return []
         with self.turn():
