@@ -57,7 +57,7 @@ def test_a_scheme_that_no_uri_can_have_is_refused(scheme):
 
 
 def test_an_unknown_scheme_lists_the_known_ones():
-    with pytest.raises(errors.UnimplementedError, match=r"nosuch://a: .*memory, ram, s3"):
+    with pytest.raises(errors.UnimplementedError, match=r"nosuch://a: .*memory, .*ram, .*s3"):
         tfio_fs.exists("nosuch://a")
 
 

@@ -170,7 +170,7 @@ def test_a_step_that_keeps_failing(b, three_attempts, step):
 
 def test_swallowing_a_failed_write_does_not_publish_a_hole(minio_bucket):
     b = minio_bucket
-    f = b.env.open(b.put("k", b"old"), "wb")
+    f = b.new_env(threads=2).open(b.put("k", b"old"), "wb")
     b.proxy.add(Fault.FLIP_REQUEST, **PART)
     with pytest.raises(errors.DataLossError):
         for _ in range(30):

@@ -35,8 +35,10 @@ from tfio_fs.reading.random_access import RandomAccessFile
 from tfio_fs.runtime.fork import lock as fork_safe_lock
 from tfio_fs.stores.local import LocalFileSystem
 from tfio_fs.stores.memory import MemoryFileSystem
+from tfio_fs.trees.syncing import Change
 
 if TYPE_CHECKING:
+    import tfio_fs.aio as aio
     import tfio_fs.gfile as gfile
     from tfio_fs.adapter import as_fsspec, register_with_fsspec
     from tfio_fs.stores.fsspec_store import FsspecFileSystem
@@ -52,6 +54,9 @@ read_bytes = _default.read_bytes
 write_bytes = _default.write_bytes
 read_many = _default.read_many
 read_slices = _default.read_slices
+local_path = _default.local_path
+sign = _default.sign
+list_versions = _default.list_versions
 stat = _default.stat
 exists = _default.exists
 isdir = _default.isdir
@@ -64,6 +69,7 @@ glob = _default.glob
 mkdir = _default.mkdir
 makedirs = _default.makedirs
 remove = _default.remove
+remove_many = _default.remove_many
 rmdir = _default.rmdir
 rmtree = _default.rmtree
 rename = _default.rename
@@ -71,6 +77,7 @@ copy = _default.copy
 copytree = _default.copytree
 move = _default.move
 transfer = _default.transfer
+sync = _default.sync
 register_scheme = _default.register_scheme
 schemes = _default.schemes
 get_filesystem = _default.get_filesystem
@@ -87,6 +94,7 @@ _LAZY = {
     "as_fsspec": "adapter",
     "register_with_fsspec": "adapter",
     "gfile": "gfile",
+    "aio": "aio",
 }
 
 
@@ -94,7 +102,7 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = importlib.import_module(f"{__name__}.{_LAZY[name]}")
-    return module if name == "gfile" else getattr(module, name)
+    return module if name in ("gfile", "aio") else getattr(module, name)
 
 
 __all__ = [
@@ -103,6 +111,7 @@ __all__ = [
     "BlockCache",
     "CacheStats",
     "CancelledError",
+    "Change",
     "DataLossError",
     "DeadlineExceededError",
     "Download",
@@ -134,6 +143,7 @@ __all__ = [
     "UnimplementedError",
     "UnknownError",
     "Upload",
+    "aio",
     "as_fsspec",
     "cache_stats",
     "configure",
@@ -149,7 +159,9 @@ __all__ = [
     "glob",
     "isdir",
     "isfile",
+    "list_versions",
     "listdir",
+    "local_path",
     "makedirs",
     "mkdir",
     "move",
@@ -162,12 +174,15 @@ __all__ = [
     "register_scheme",
     "register_with_fsspec",
     "remove",
+    "remove_many",
     "rename",
     "rmdir",
     "rmtree",
     "scan",
     "schemes",
+    "sign",
     "stat",
+    "sync",
     "transfer",
     "translate_name",
     "walk",

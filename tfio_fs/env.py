@@ -6,15 +6,17 @@ import math
 import os
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfio_fs import errors, settings
 from tfio_fs.access.location import Location, Resources, Store
 from tfio_fs.caches.blocks import BlockStore, CacheStats
 from tfio_fs.caches.expiring import ExpiringCache
-from tfio_fs.filesystem import NO_OPTIONS, FileStat, FileSystem, Provider
+from tfio_fs.filesystem import FileStat, FileSystem, Provider
 from tfio_fs.logic import uri as uris
+from tfio_fs.logic.pattern import selector
 from tfio_fs.logic.readahead import Habits
 from tfio_fs.logic.uri import PathLike, split, to_text
 from tfio_fs.opening import open_file
@@ -22,11 +24,12 @@ from tfio_fs.reading import whole
 from tfio_fs.reading.random_access import RandomAccessFile, read_slices
 from tfio_fs.registry import Registry
 from tfio_fs.runtime import fork
-from tfio_fs.runtime.pool import Pool
+from tfio_fs.runtime.pool import Pool, Task
 from tfio_fs.trees import changes, globbing, listing
 from tfio_fs.trees.copying import FileProgress
 from tfio_fs.trees.planning import Existing
-from tfio_fs.trees.transfer import Transfer
+from tfio_fs.trees.syncing import Change, Sync
+from tfio_fs.trees.transfer import Planned, Transfer
 from tfio_fs.writing import uploads
 
 if TYPE_CHECKING:
@@ -91,6 +94,10 @@ class Env:
         """Like the builtin, in order, but on this Env's threads."""
         return self._resources.pool.map(call, items)
 
+    def submit(self, call: Callable[[], T]) -> Task[T]:
+        """Start a call on this Env's threads. Its `cancel()` ends it as Ctrl-C would."""
+        return self._resources.pool.submit(call)
+
     @property
     def _resources(self) -> Resources:
         with _setup:
@@ -120,6 +127,13 @@ class Env:
         self._token = os.urandom(16)
         _envs[self._token] = self
 
+    def with_scheme(self, scheme: str, filesystem: Provider) -> Env:
+        """An Env that differs in one scheme, and shares this one's cache budget and threads."""
+        other = Env(**self.settings._asdict())
+        other._registry, other._made = self._registry.copy(), self._resources
+        other.register_scheme(scheme, filesystem, replace=True)
+        return other
+
     def schemes(self) -> list[str]:
         """The built-in, registered and installed schemes. The empty one is bare paths."""
         return self._registry.schemes()
@@ -144,9 +158,13 @@ class Env:
         with errors.reporting("translate", text):
             return filesystem.translate_name(scheme, rest)
 
-    def _find(self, path: PathLike) -> Location:
+    def _find(self, path: PathLike, version_id: str | None = None) -> Location:
         """Where every call starts."""
-        return self._locate(path).resolved()
+        location = self._locate(path).resolved()
+        return location if version_id is None else location.at_version(version_id)
+
+    def _on_disk(self, path: str) -> Location:
+        return self._locate(f"file://{os.path.abspath(path)}")
 
     def _locate(self, path: PathLike) -> Location:
         uri = to_text(path)
@@ -199,15 +217,18 @@ class Env:
         opener: None = None,
         *,
         compression: str | None = None,
+        version_id: str | None = None,
+        if_version: str | None = None,
+        content_type: str | None = None,
+        metadata: Mapping[str, str] | None = None,
         publish: str = "close",
     ) -> Any:
         """Like the builtin, but text is UTF-8, and a write appears whole or not at all."""
         if opener is not None or not closefd:
             raise ValueError("closefd and opener are for descriptors, and this opens a name")
-        text = (encoding, errors, newline)
-        file, state = open_file(
-            self._find(path), mode, buffering, text, compression, publish, NO_OPTIONS
-        )
+        location, text = self._find(path, version_id), (encoding, errors, newline)
+        options = uploads.write_options(if_version, content_type, metadata, "x" in mode)
+        file, state = open_file(location, mode, buffering, text, compression, publish, options)
         if state is None:
             return file
         try:  # last of all: an interrupt must not drop a writer that would then publish nothing
@@ -217,19 +238,23 @@ class Env:
             file.discard()
             raise
 
-    def open_random_access(self, path: PathLike) -> RandomAccessFile:
-        return RandomAccessFile(self._find(path))
+    def open_random_access(
+        self, path: PathLike, *, version_id: str | None = None
+    ) -> RandomAccessFile:
+        return RandomAccessFile(self._find(path, version_id))
 
     def open_memory_region(self, path: PathLike) -> memoryview:
         """A read-only view of a file that is not empty. A local file is mapped, not read."""
         return whole.memory_region(self._find(path))
 
-    def read_bytes(self, path: PathLike) -> bytes:
-        return whole.read_bytes(self._find(path))
+    def read_bytes(self, path: PathLike, *, version_id: str | None = None) -> bytes:
+        return whole.read_bytes(self._find(path, version_id))
 
-    def read_slices(self, path: PathLike, slices: Sequence[slice]) -> list[bytes]:
+    def read_slices(
+        self, path: PathLike, slices: Sequence[slice], *, version_id: str | None = None
+    ) -> list[bytes]:
         """`read_bytes(path)[s]` for each, fetching only those bytes."""
-        return read_slices(self._find(path), slices)
+        return read_slices(self._find(path, version_id), slices)
 
     def read_many(self, paths: Iterable[PathLike]) -> Iterator[bytes]:
         """Each file's bytes, in order, read in parallel a bounded way ahead."""
@@ -238,15 +263,54 @@ class Env:
         return whole.read_many(map(self._find, paths))
 
     def write_bytes(
-        self, path: PathLike, data: ReadableBuffer, *, overwrite: bool = True
+        self,
+        path: PathLike,
+        data: ReadableBuffer,
+        *,
+        overwrite: bool = True,
+        if_version: str | None = None,
+        content_type: str | None = None,
+        metadata: Mapping[str, str] | None = None,
     ) -> FileStat:
-        return uploads.write_bytes(self._find(path), data, "w" if overwrite else "x", NO_OPTIONS)
+        options = uploads.write_options(if_version, content_type, metadata, not overwrite)
+        return uploads.write_bytes(self._find(path), data, "w" if overwrite else "x", options)
+
+    def local_path(self, path: PathLike, mode: str = "r") -> AbstractContextManager[str]:
+        """A file or tree as a local path. Modes w and x publish it if the block ends well."""
+        from tfio_fs.trees import local_paths
+
+        if mode in ("r", "rb"):
+            return local_paths.for_reading(self._find(path), self._on_disk)
+        if mode in ("w", "wb", "x", "xb"):
+            return local_paths.for_writing(self._find(path), self._on_disk, _existing("w" in mode))
+        raise errors.InvalidArgumentError(f"local_path takes mode r, w or x, not {mode!r}")
+
+    def sign(self, path: PathLike, expires: float = 3600, method: str = "GET") -> str:
+        """A URL with which anyone can GET or PUT the file, for `expires` seconds."""
+        location = self._find(path)
+        location.require("sign", "sign")
+        location.require_file_name("sign")
+        with errors.reporting("sign", location.uri):
+            if method.upper() not in ("GET", "PUT") or not 1 <= expires < math.inf:
+                raise errors.InvalidArgumentError("method is GET or PUT, and expires at least 1")
+            return location.store.fs.sign(location.path, int(expires), method.upper())
 
     # Queries
 
-    def stat(self, path: PathLike, *, follow_links: bool = True) -> FileStat:
-        """Without `follow_links`, a link is no error wherever it leads, and has `is_link`."""
+    def list_versions(self, path: PathLike, *, delete_markers: bool = False) -> list[FileStat]:
+        """Newest first. A delete marker has a `version_id`, but no `version`."""
         location = self._find(path)
+        location.require("versions", "list_versions")
+        with errors.reporting("list_versions", location.uri):
+            if not (found := list(location.store.fs.list_versions(location.path))):
+                raise errors.NotFoundError("no such file, in any version")
+        return [stat for stat in found if stat.version or delete_markers]
+
+    def stat(
+        self, path: PathLike, *, version_id: str | None = None, follow_links: bool = True
+    ) -> FileStat:
+        """Without `follow_links`, a link is no error wherever it leads, and has `is_link`."""
+        location = self._find(path, version_id)
         if not follow_links and location.is_link("stat"):
             return listing.stat_link(location)
         return location.remembered("stat", lambda: location.stat("stat"))
@@ -311,6 +375,12 @@ class Env:
     def remove(self, path: PathLike) -> None:
         changes.remove(self._find(path))
 
+    def remove_many(self, paths: Iterable[PathLike]) -> None:
+        """Delete files, in batches where the store has them. A missing one is no error."""
+        if isinstance(paths, str | bytes | os.PathLike):
+            raise TypeError("remove_many takes many paths; for one, use remove")
+        changes.remove_many([self._find(path) for path in paths])
+
     def rmdir(self, path: PathLike) -> None:
         changes.rmdir(self._find(path))
 
@@ -328,11 +398,15 @@ class Env:
         dst: PathLike,
         *,
         overwrite: bool = True,
+        version_id: str | None = None,
+        content_type: str | None = None,
+        metadata: Mapping[str, str] | None = None,
         progress: FileProgress | None = None,
     ) -> None:
-        """Copy a file, also between schemes."""
-        how = Transfer("copy", _existing(overwrite), progress=progress)
-        how.file(self._find(src), self._find(dst))
+        """Copy a file, also between schemes. It keeps the type and metadata that are not given."""
+        options = uploads.write_options(None, content_type, metadata)
+        how = Transfer("copy", _existing(overwrite), False, options, None, progress)
+        how.file(self._find(src, version_id), self._find(dst))
 
     def copytree(self, src: PathLike, dst: PathLike, *, overwrite: bool = False) -> None:
         """Make `dst/x` a copy of each `src/x`. Every name is checked before anything is written."""
@@ -348,15 +422,40 @@ class Env:
         *,
         move: bool = False,
         existing: Existing = "replace",
-        planned: Callable[[list[tuple[str, str, int]]], object] | None = None,
+        content_type: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        planned: Planned | None = None,
         progress: FileProgress | None = None,
     ) -> None:
         """Copy or move many files and trees as one job. A pair may carry its source's stat."""
         if existing not in ("replace", "refuse", "skip"):
             raise errors.InvalidArgumentError("existing is 'replace', 'refuse' or 'skip'")
-        how = Transfer("move" if move else "copy", existing, move, NO_OPTIONS, planned, progress)
+        options = uploads.write_options(None, content_type, metadata)
+        how = Transfer("move" if move else "copy", existing, move, options, planned, progress)
         padded: list[Any] = [(*pair, None) for pair in pairs]
         how.many([(self._find(pair[0]), self._find(pair[1]), pair[2]) for pair in padded])
+
+    def sync(
+        self,
+        src: PathLike,
+        dst: PathLike,
+        delete: bool = False,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        dry_run: bool = False,
+        *,
+        select: Callable[[str], bool] | None = None,
+        planned: Planned | None = None,
+        progress: FileProgress | None = None,
+    ) -> list[Change]:
+        """Copy the files of `src` that `dst` lacks or holds otherwise, and say what was done."""
+        if (by_pattern := selector(include, exclude)) and select:
+            raise errors.InvalidArgumentError("give patterns or `select`, not both")
+        job = Sync(self._find(src), self._find(dst), select or by_pattern)
+        done = job.plan(delete)
+        if not dry_run:
+            job.run(Transfer("sync", planned=planned, progress=progress))
+        return done
 
 
 def _existing(overwrite: bool) -> Existing:

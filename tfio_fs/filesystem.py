@@ -33,6 +33,8 @@ GROUPS = {
     "write": ("write", "remove"),
     "append": ("append",),
     "directories": ("make_dir", "remove_dir"),
+    "versions": ("list_versions",),
+    "sign": ("sign",),
 }
 #: Optional methods for which the core has a fallback.
 FAST_PATHS = (
@@ -80,11 +82,14 @@ class Options(NamedTuple):
 
     #: Write only if the file has this `version` still. If not, raise AbortedError.
     if_version: str | None = None
+    #: Read or describe this old version.
+    version_id: str | None = None
+    #: What to store with a file. An append or a copy keeps what is not given.
     content_type: str | None = None
     metadata: Mapping[str, str] | None = None
-    #: For the `copy` in a move: keep the storage class, the encryption and the like.
+    #: Keep all that the source has, or for a write the old file: type, storage class and the like.
     preserve: bool | None = None
-    #: Raise FileExistsError instead of replacing.
+    #: For `rename`: raise FileExistsError instead of replacing a file.
     exclusive: bool | None = None
     #: Only for an ObjectStore's driver: see `get_object` and `kept_details`.
     unless_version: str | None = None
@@ -92,6 +97,10 @@ class Options(NamedTuple):
 
     def given(self) -> list[str]:
         return [name for name, value in self._asdict().items() if value is not None]
+
+
+class Inferred(str):
+    """A content type that was guessed or inherited, so one that the filesystem is set to wins."""
 
 
 NO_OPTIONS = Options()
@@ -186,6 +195,16 @@ class FileSystem(ABC):
         """Delete a directory that was just seen to be empty."""
         raise UnimplementedError("this filesystem cannot remove directories")
 
+    # Old versions, and URLs
+
+    def list_versions(self, path: str) -> Iterable[FileStat]:
+        """Newest first, each with its `version_id`. A delete marker has no `version`."""
+        raise UnimplementedError("this filesystem keeps no versions")
+
+    def sign(self, path: str, seconds: int, method: str) -> str:
+        """A URL with which anyone can GET or PUT this file for so long."""
+        raise UnimplementedError("this filesystem cannot sign URLs")
+
     # Fast paths. Any of them may raise UnimplementedError, before it changes anything, to have
     # the core fall back for that call.
 
@@ -248,6 +267,10 @@ class FileSystem(ABC):
     def real_path(self, path: str) -> str:
         """The one spelling of a path, where links or relative paths give it several."""
         return path
+
+    def checksum(self, path: str, stat: FileStat) -> str | None:
+        """With no request: the file's MD5 in hex, or `<MD5 of its parts' MD5s>-<their count>`."""
+        return None
 
     def os_path(self, path: str) -> str | None:
         """Where the operating system finds this file, if it is on this machine."""

@@ -55,6 +55,8 @@ def open_file(
         file = codecs.decompressing(file, codec) if codec else file
         file = file if binary else streams.as_text(file, location, *text)
     else:
+        if location.version_id is not None:
+            raise InvalidArgumentError("version_id is for reading")
         location = location.anchored()
         with errors.reporting("open", location.uri):
             draft = open_draft(location, kind, updates, options)

@@ -58,6 +58,13 @@ class Registry:
         self._origins = dict.fromkeys(self.providers, "built in")
         self._built: dict[str, FileSystem] = {}
 
+    def copy(self) -> Registry:
+        other = Registry()
+        with _building:
+            other.providers, other._origins = dict(self.providers), dict(self._origins)
+            other._built = dict(self._built)
+        return other
+
     def register(self, scheme: str, provider: Provider, replace: bool) -> None:
         if scheme != "" and not (isinstance(scheme, str) and uri.is_scheme(scheme)):
             raise errors.InvalidArgumentError(

@@ -15,7 +15,7 @@ from tfio_fs.runtime.retry import Retrier
 
 T = TypeVar("T")
 
-_WITHOUT_IO = ("translate_name", "check_name", "store_id", "os_path", "offers")
+_WITHOUT_IO = ("translate_name", "check_name", "store_id", "os_path", "offers", "checksum")
 #: After an attempt whose reply was lost, these errors mean that it took effect.
 _DONE_ALREADY = {
     "remove": FileNotFoundError,
@@ -40,6 +40,8 @@ class Guard:
         found = getattr(self._fs, name)
         if not callable(found) or name in _WITHOUT_IO:
             return found
+        if name == "list_versions":
+            return partial(self._call, name, lambda path: list(found(path)))
         return partial(self._list if name in ("list_dir", "list_tree") else self._call, name, found)
 
     def retry(self, attempt: Callable[[], T], **how: Any) -> T:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
@@ -11,7 +12,7 @@ from tfio_fs.access.guard import Guard
 from tfio_fs.access.namespaces import Namespace, namespace_of
 from tfio_fs.caches.blocks import BlockStore
 from tfio_fs.caches.expiring import ExpiringCache
-from tfio_fs.errors import FAILURES, OpError, convert
+from tfio_fs.errors import FAILURES, InvalidArgumentError, OpError, convert
 from tfio_fs.filesystem import NO_OPTIONS, FileStat, FileSystem, Options
 from tfio_fs.logic import uri as uris
 from tfio_fs.logic.readahead import Habits
@@ -73,21 +74,38 @@ class Store:
         """The keyword that hands `options` to a method, or UnimplementedError."""
         if options == NO_OPTIONS:
             return {}
-        import inspect  # slow to import, and seldom needed
-
-        has_parameter = "options" in inspect.signature(getattr(self.plugin, method)).parameters
         for name in options.given():
-            if not (has_parameter and name in self.plugin.takes):
+            if not self.takes(name, method):
                 raise errors.UnimplementedError(f"this filesystem does not take {name}")
         return {"options": options}
+
+    def takes(self, option: str, method: str) -> bool:
+        return option in self.plugin.takes and _has_options(getattr(self.plugin, method))
+
+    def if_taken(self, options: Options, method: str, **wishes: Any) -> Options:
+        """With those of `wishes` that the method takes, and that `options` leaves open."""
+        open_ = {k: v for k, v in wishes.items() if v and getattr(options, k) is None}
+        return options._replace(**{k: v for k, v in open_.items() if self.takes(k, method)})
+
+
+def _has_options(method: Callable[..., Any]) -> bool:
+    return "options" in _parameters(getattr(method, "__func__", method))
+
+
+@functools.lru_cache(256)
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    import inspect  # slow to import, and seldom needed
+
+    return list(inspect.signature(function).parameters)
 
 
 class Location:
     """A translated `path`, and its `uri` as the user spelled it. Immutable."""
 
-    __slots__ = ("path", "store", "uri")
+    __slots__ = ("path", "store", "uri", "version_id")
 
-    def __init__(self, store: Store, path: str, uri: str) -> None:
+    def __init__(self, store: Store, path: str, uri: str, version_id: str | None = None) -> None:
+        self.version_id = version_id
         self.store = store
         self.path = path
         self.uri = uri
@@ -97,6 +115,22 @@ class Location:
     def at(self, path: str) -> Location:
         """Another path, reported under the same URI."""
         return Location(self.store, path, self.uri)
+
+    def at_version(self, version_id: str | None) -> Location:
+        if version_id is None:
+            return self
+        if not (version_id and isinstance(version_id, str)):
+            raise InvalidArgumentError(
+                f"version_id must be text that is not empty, not {version_id!r}"
+            )
+        return Location(self.store, self.path, self.uri, version_id)
+
+    def version_keyword(self, method: str) -> dict[str, Options]:
+        return (
+            {}
+            if self.version_id is None
+            else self.store.passing(Options(version_id=self.version_id), method)
+        )
 
     @property
     def is_root(self) -> bool:
@@ -129,12 +163,12 @@ class Location:
         """For a handle: the same file after the working directory changes."""
         if self.path[:1] in ("/", "") or "://" in self.path:
             return self
-        return self.at(os.path.join(os.getcwd(), self.path))
+        return self.at(os.path.join(os.getcwd(), self.path)).at_version(self.version_id)
 
     @property
-    def address(self) -> str:
-        """What to locate it by again."""
-        return self.uri if uris.split(self.uri)[0] else self.path
+    def address(self) -> tuple[str, str | None]:
+        """What to find it by again."""
+        return self.uri if uris.split(self.uri)[0] else self.path, self.version_id
 
     @property
     def os_path(self) -> str | None:
@@ -164,7 +198,7 @@ class Location:
         cache = self.store.metadata
         if cache is None:
             return compute()
-        found: T = cache.lookup_or_compute((self.store, self.path, kind), compute)
+        found: T = cache.lookup_or_compute((self.store, self.path, self.version_id, kind), compute)
         return found
 
     def changed(self) -> None:
@@ -174,6 +208,8 @@ class Location:
 
     def stat(self, operation: str, *, file_likely: bool = True) -> FileStat:
         try:
+            if self.version_id is not None:
+                return self.store.fs.stat(self.path, **self.version_keyword("stat"))
             return self.store.namespace.stat(self, file_likely)
         except FAILURES as error:
             raise convert(error, operation, self.uri)  # noqa: B904
@@ -191,6 +227,8 @@ class Location:
         return None
 
     def stat_file(self, operation: str) -> FileStat:
+        if self.version_id is not None:
+            return self.stat(operation)
         with errors.reporting(operation, self.uri):
             if found := self.store.namespace.find_file(self):
                 return found

@@ -7,6 +7,7 @@ Format 1, in a private folder `tfio_fs-v1-<uid>` under `cache_dir`:
   time is its last use. It is written as `<name>.<16 hex>` and renamed.
 - `usage`: the bytes in use, as 20 digits, under a lock. A writer adds to it first, so a kill can
   only make it too high. Once it passes the budget, that writer scans, evicts and corrects it.
+- `files/`: whole files for `local_path`, described in whole_files.py.
 
 Nothing here raises for a disk fault: a read is then a miss, and a write is skipped.
 """
@@ -25,6 +26,7 @@ from collections.abc import Iterator
 from stat import S_ISDIR
 
 from tfio_fs import errors
+from tfio_fs.caches import whole_files
 from tfio_fs.runtime.descriptors import open_owned
 
 #: The unit of checksums, and so of reading.
@@ -99,12 +101,7 @@ class DiskCache:
         size, staged = len(sums) + payload, f"{path}.{os.urandom(8).hex()}"
         try:
             with _ledger_lock, self._ledger() as ledger:
-                used = os.pread(ledger.fileno(), 20, 0)
-                total = int(used) + _on_disk(size) if len(used) == 20 and used.isdigit() else None
-                if total is None or total > self.max_bytes:
-                    low = min(int(self.max_bytes * _LOW_WATER), self.max_bytes - _on_disk(size))
-                    total = self._evict(low) + _on_disk(size)
-                os.pwrite(ledger.fileno(), b"%020d" % total, 0)
+                self._charge(ledger, _on_disk(size))
                 with errors.ignoring(FileExistsError):
                     os.mkdir(os.path.dirname(path), 0o700)
                 # Sized under the lock, so that another process's scan counts it in full.
@@ -121,6 +118,29 @@ class DiskCache:
             errors.raise_interruption(error)
             if not isinstance(error, OSError):
                 raise
+
+    def _charge(self, ledger: io.FileIO, size: int) -> None:
+        """Count bytes that are about to be stored, and make room for them."""
+        used = os.pread(ledger.fileno(), 20, 0)
+        total = int(used) + size if len(used) == 20 and used.isdigit() else None
+        if total is None or total > self.max_bytes:
+            total = self._evict(min(int(self.max_bytes * _LOW_WATER), self.max_bytes - size)) + size
+        os.pwrite(ledger.fileno(), b"%020d" % total, 0)
+
+    def hold(self, key: str, sizes: list[int]) -> whole_files.HeldFolder:
+        """A folder for files of these sizes. It may pass the budget until it is released."""
+        with _ledger_lock, self._ledger() as ledger:
+            os.makedirs(f"{self.root}/files", 0o700, exist_ok=True)
+            held = whole_files.HeldFolder(f"{self.root}/files/{self._path(key)[-32:]}")
+            size = sum(map(_on_disk, sizes))
+            self._charge(ledger, size - held.size)
+            held.declare(size)
+        return held
+
+    def release(self, held: whole_files.HeldFolder) -> None:
+        held.close()
+        with errors.ignoring(OSError), _ledger_lock, self._ledger() as ledger:
+            self._charge(ledger, 0)
 
     def admits(self, size: int) -> bool:
         """Whether entries of this size can be evicted without leaving the cache far from full."""
@@ -154,6 +174,10 @@ class DiskCache:
 
     def _entries(self) -> Iterator[tuple[int, int, str]]:
         """(last use, size, path) of each file that this cache wrote."""
+        for entry in _scan(f"{self.root}/files"):
+            if entry.name.endswith(whole_files.USE):
+                with errors.ignoring(FileNotFoundError):
+                    yield entry.stat().st_mtime_ns, whole_files.size_of(entry.path), entry.path
         for shard in _scan(self.root):
             if _is_shard(shard.name) and shard.is_dir(follow_symlinks=False):
                 for entry in _scan(shard.path):
@@ -168,6 +192,9 @@ class DiskCache:
         for _, size, path in entries:
             if total <= target:
                 break
+            if path.endswith(whole_files.USE):
+                total -= size * whole_files.evict(path)
+                continue
             with errors.ignoring(FileNotFoundError):
                 os.unlink(path)
             total -= size

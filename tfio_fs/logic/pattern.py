@@ -112,3 +112,31 @@ class Pattern:
             elif part.match(name) if part.match else name == part.prefix:
                 alive.append(i + 1)
         return self._close(alive)
+
+
+def path_filter(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """For `sync`. As in `aws s3`, `*` also matches `/`. As in git, a pattern may match at any
+    depth unless it starts with `/`, and matching a directory matches all that is in it.
+    """
+    import fnmatch
+
+    forms = []
+    for pattern in patterns:
+        stem = pattern.removeprefix("./").removeprefix("**/").rstrip("/")
+        start = stem if stem.startswith("/") else f"*/{stem}"
+        forms += [start, f"{start}/*"]
+    match = re.compile("|".join(map(fnmatch.translate, forms)) or "(?!)").match
+    return lambda path: match(f"/{path}") is not None
+
+
+def selector(include: Iterable[str], exclude: Iterable[str]) -> Callable[[str], bool] | None:
+    """What is included, if anything is named, and not excluded. None is everything."""
+    include, exclude = (
+        [each] if isinstance(each, str) else list(each) for each in (include, exclude)
+    )
+    if include:  # `aws s3` spells "only these" as: exclude everything, and include these
+        exclude = [pattern for pattern in exclude if pattern.strip("*")]
+    if not (include or exclude):
+        return None
+    included, excluded = path_filter(include or ["*"]), path_filter(exclude)
+    return lambda path: included(path) and not excluded(path)

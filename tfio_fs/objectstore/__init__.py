@@ -85,7 +85,7 @@ class ObjectStore(Driver):
 
     implicit_parents = True
     literal_names = True
-    takes = frozenset({"if_version", "preserve"})
+    takes = frozenset({"if_version", "version_id", "content_type", "metadata", "preserve"})
 
     @cached_property
     def _calls(self) -> Calls:
@@ -96,6 +96,10 @@ class ObjectStore(Driver):
 
     def _has(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Driver, method)
+
+    def offers(self) -> frozenset[str]:
+        needs = {"versions": "list_object_versions", "sign": "sign_url"}
+        return super().offers() - {name for name, method in needs.items() if not self._has(method)}
 
     def _is_root(self, path: str) -> bool:
         return path == "/" or (self.buckets and not uris.split_bucket(path)[1] and path[-1] != "/")
@@ -118,13 +122,31 @@ class ObjectStore(Driver):
 
     # Looking. Each look is one request, so that the core can make several at once.
 
-    def stat(self, path: str) -> FileStat:
+    def stat(self, path: str, options: Options = NO_OPTIONS) -> FileStat:
+        if options.version_id:
+            return self._calls.head(self._key(path), self._versioned(options))
         file = outcome(lambda: self.find_file(path))
         if isinstance(file, FileStat):
             return file
         if found := first_found([file, outcome(lambda: self.find_directory(path))]):
             return found
         raise errors.NotFoundError("no such file or directory")
+
+    def _versioned(self, options: Options) -> Options:
+        if options.version_id and not self._has("list_object_versions"):
+            raise errors.UnimplementedError("this store keeps no versions")
+        return options
+
+    def list_versions(self, path: str) -> Iterator[FileStat]:
+        key, token = self._key(path), None
+        while True:
+            found, token = self._calls.retry(key, partial(self.list_object_versions, key, token))
+            yield from found
+            if token is None:
+                return
+
+    def sign(self, path: str, seconds: int, method: str) -> str:
+        return self.sign_url(self._key(path), seconds, method)
 
     def find_file(self, path: str) -> FileStat | None:
         with errors.ignoring(FileNotFoundError, IsADirectoryError):
@@ -202,8 +224,14 @@ class ObjectStore(Driver):
         with contextlib.closing(self.open_reader(path, (offset, n), None)) as reader:
             return reader.read(offset, n)
 
-    def open_reader(self, path: str, first: tuple[int, int], known: FileStat | None) -> Reader:
-        return self._calls.reader(self._key(path), first, known)
+    def open_reader(
+        self,
+        path: str,
+        first: tuple[int, int],
+        known: FileStat | None,
+        options: Options = NO_OPTIONS,
+    ) -> Reader:
+        return self._calls.reader(self._key(path), first, known, self._versioned(options))
 
     def open_upload(
         self,
@@ -239,13 +267,19 @@ class ObjectStore(Driver):
         options: Options = NO_OPTIONS,
     ) -> None:
         old, new, calls = self._key(source), self._key(target), self._calls
-        if stat.size <= self.part_limits(new).largest:
-            calls.retry(new, lambda: self.copy_object(old, new, stat, options))
-            progress(stat.size)
-        elif self._has("copy_part"):
-            ObjectUpload(calls, new, "w", stat, 0, options, True, old, progress).send(b"")
-        else:
+        # Servers ignore conditions on a plain copy, and it cannot change the metadata in part.
+        plain = not exclusive and options._replace(preserve=None) == NO_OPTIONS
+        if plain and stat.size <= self.part_limits(new).largest:
+            with errors.ignoring(errors.UnimplementedError):
+                calls.retry(new, lambda: self.copy_object(old, new, stat, options))
+                progress(stat.size)
+                return
+        if stat.size >= self.part_limits(new).smallest and not self._has("copy_part"):
             raise errors.UnimplementedError
+        mode: WriteMode = "x" if exclusive else "w"
+        ObjectUpload(
+            calls, new, mode, stat, 0, options, self._has("copy_part"), old, progress
+        ).send(b"")
 
     # Directories and deleting
 

@@ -12,15 +12,13 @@ from typing import Any, TypeVar
 
 from tfio_fs import errors
 from tfio_fs.filesystem import NO_OPTIONS, FileStat, Options
+from tfio_fs.logic.attributes import TOKEN
 from tfio_fs.objectstore.driver import Download, Driver
 from tfio_fs.objectstore.reading import PinnedReader
 from tfio_fs.runtime import fork
 from tfio_fs.runtime.retry import Retrier
 
 T = TypeVar("T")
-
-#: The name, in an object's metadata, of the token by which a writer knows its own write.
-TOKEN = "tfio-write-id"
 
 _WRITES_BEFORE_ASKING = 4
 
@@ -61,12 +59,16 @@ class Calls:
         with errors.ignoring(FileNotFoundError):
             self.retry(key, partial(self.driver.delete_object, key))
 
-    def reader(self, key: str, first: tuple[int, int], known: FileStat | None) -> PinnedReader:
+    def reader(
+        self, key: str, first: tuple[int, int], known: FileStat | None, asked: Options = NO_OPTIONS
+    ) -> PinnedReader:
         def get(offset: int, n: int, options: Options) -> Download | None:
+            options = options._replace(version_id=asked.version_id) if asked.version_id else options
             found = self.driver.get_object(key, offset, n, options)
             return found and found._replace(stat=_without_token(found.stat))
 
-        return PinnedReader(get, partial(self.head, key), partial(self.retry, key), first, known)
+        head = partial(self.head, key, asked)
+        return PinnedReader(get, head, partial(self.retry, key), first, known)
 
     def turn(self, key: str) -> threading.RLock:
         """Held from a look to a write, so that at least this process's writers do not race."""

@@ -44,7 +44,7 @@ class Page(NamedTuple):
 class Driver(FileSystem):
     @abstractmethod
     def head_object(self, key: str, options: Options) -> FileStat:
-        """Describe exactly this key, with its metadata."""
+        """Describe exactly this key, with its type and metadata."""
 
     @abstractmethod
     def get_object(self, key: str, offset: int, n: int, options: Options) -> Download | None:
@@ -85,6 +85,16 @@ class Driver(FileSystem):
 
     def list_buckets(self) -> list[str]:
         raise UnimplementedError("this store cannot list its buckets")
+
+    def list_object_versions(self, key: str, token: Any) -> tuple[Sequence[FileStat], Any]:
+        """One page for `list_versions`, and the token for the next or None.
+
+        With this method, `head_object` and `get_object` also get `options.version_id`.
+        """
+        raise UnimplementedError
+
+    def sign_url(self, key: str, seconds: int, method: str) -> str:
+        raise UnimplementedError
 
     def create_upload(self, key: str, options: Options, copies: bool) -> Any:
         """Begin a multipart upload, and return what names it. `copies` says `copy_part` follows."""

@@ -20,9 +20,18 @@ from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
 from tfio_fs import errors
-from tfio_fs.filesystem import FileStat, MultipartUpload, Options, Progress, WriteMode, ignore
+from tfio_fs.filesystem import (
+    FileStat,
+    Inferred,
+    MultipartUpload,
+    Options,
+    Progress,
+    WriteMode,
+    ignore,
+)
+from tfio_fs.logic.attributes import TOKEN
 from tfio_fs.logic.parts import Layout
-from tfio_fs.objectstore.calls import TOKEN, Calls
+from tfio_fs.objectstore.calls import Calls
 from tfio_fs.runtime.pool import Task, aside, context
 from tfio_fs.runtime.retry import PASSING
 
@@ -147,7 +156,8 @@ class ObjectUpload(MultipartUpload):
             raise
         metadata = {k: v for k, v in (self._stored.metadata or {}).items() if k != TOKEN}
         size = self._kept + sum(self._sizes.values())
-        return stat._replace(size=size, content_type=self._stored.content_type, metadata=metadata)
+        content_type = stat.content_type or self._stored.content_type
+        return stat._replace(size=size, content_type=content_type, metadata=metadata, details={})
 
     def abort(self) -> None:
         with self._lock:
@@ -169,21 +179,26 @@ class ObjectUpload(MultipartUpload):
             if reader.stat.version != self._base.version:
                 raise errors.AbortedError(_CHANGED)
             data.seek(0)
-            return io.BytesIO(reader.read(offset, n) + data.read())
+            joined = io.BytesIO(reader.read(offset, n) + data.read())
+        self._progress(n)
+        return joined
 
     def _attributes(self, tracked: bool) -> Options:
         """The options, with what they leave open taken from the old object, if there is one."""
         options = self._options
-        if self._base:
-            old = self._calls.head(self._source)
-            if old.version != self._base.version:
+        if self._base or options.preserve:
+            old = self._base or _NOTHING
+            if self._source == self._key or not old.content_type:  # a listing does not give it
+                old = self._calls.head(self._source)
+            if self._base and old.version != self._base.version:
                 raise errors.AbortedError(_CHANGED)
             preserve = self._mode == "a" or bool(options.preserve)
             kept = self._calls.retry(
                 self._source, lambda: self._driver.kept_details(self._source, old, preserve)
             )
             options = options._replace(
-                content_type=options.content_type or old.content_type,
+                content_type=options.content_type
+                or (old.content_type and Inferred(old.content_type)),
                 metadata=old.metadata if options.metadata is None else options.metadata,
                 details={**kept, **(options.details or {})},
             )
@@ -233,12 +248,18 @@ class ObjectUpload(MultipartUpload):
     def _publish(self, attempt: Callable[[Options], FileStat]) -> FileStat:
         """Where the server may ignore conditions, look first."""
         honours = not self._conditional or self._calls.honours_conditions(self._key, False)
-        if honours:
+        # Even one that honours them may let a write pass where the object has been deleted.
+        unsure = (
+            self._mode == "w"
+            and self._conditional
+            and not self._driver.honours_conditions(self._key)
+        )
+        if honours and not unsure:
             return self._settled(attempt, self._stored)
         with self._calls.turn(self._key):
             if (now := self._look(None)) is not None:
                 self._check(now)
-            if honours is None:
+            if honours is not False:
                 try:
                     return self._settled(attempt, self._stored)
                 except errors.UnimplementedError:

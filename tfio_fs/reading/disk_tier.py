@@ -29,7 +29,8 @@ class DiskTier:
         identity = location.store.fs.store_id(location.path)
         if identity is None or location.store.disk is None:
             return None
-        return cls(location.store.disk, json.dumps([identity, location.path]))
+        version_id = [location.version_id] if location.version_id else []
+        return cls(location.store.disk, json.dumps([identity, location.path, *version_id]))
 
     def last_version(self) -> FileStat | None:
         """The version that was last stored. It is only a hint for a conditional request."""

@@ -72,8 +72,8 @@ def check_same(location: Location, then: FileStat, now: FileStat) -> None:
         raise location.error(errors.AbortedError, "open", "changed since the handle was pickled")
 
 
-def _reopen(recipe: Any, uri: str, stat: FileStat) -> RandomAccessFile:
-    location = recipe.find(uri)
+def _reopen(recipe: Any, address: Any, stat: FileStat) -> RandomAccessFile:
+    location = recipe.find(*address)
     file = RandomAccessFile(location)
     check_same(location, stat, file.stat)
     return file

@@ -108,6 +108,9 @@ class _Checked(Reader):
 
 
 def _open(location: Location, first: tuple[int, int], known: FileStat | None) -> Reader:
+    if location.version_id is not None:
+        keyword = location.version_keyword("open_reader")
+        return location.store.fs.open_reader(location.path, first, known, **keyword)
     if "open_reader" in location.store.offers:
         with errors.ignoring(errors.UnimplementedError):
             return location.store.fs.open_reader(location.path, first, known)
@@ -122,7 +125,7 @@ def open_source(
     try:
         if store.cached:
             return _open_cached(location, first, from_start)
-        if store.built_in:
+        if store.built_in and location.version_id is None:
             return store.fs.open_reader(location.path, first, None)
         reader = _Checked(_open(location, first, None), location)
         return CachedReader(reader, store, None, from_start) if store.remote else reader
@@ -138,13 +141,13 @@ def _key(location: Location, stat: FileStat) -> Hashable:
 def is_held(location: Location, offset: int) -> bool:
     """Whether the cache has this offset, in the version that was last opened."""
     store = location.store
-    last = store.versions.lookup((store, location.path))
+    last = store.versions.lookup((store, location.path, location.version_id))
     key = last and _key(location, last)
     return key in store.blocks and store.blocks.holds(key, offset // store.blocks.block_size)
 
 
 def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -> Reader:
-    store, name = location.store, (location.store, location.path)
+    store, name = location.store, (location.store, location.path, location.version_id)
     blocks, (offset, n) = store.blocks, first
     if blocks.enabled and n:  # out to whole blocks, so that what arrives can be kept
         size = blocks.block_size
@@ -166,7 +169,7 @@ def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -
         offset, n = (known.size - 1) // blocks.block_size * blocks.block_size, blocks.block_size
     reader: Reader = _Checked(_open(location, (offset, n), known), location)
     stat = reader.stat
-    if last and last.version != stat.version:
+    if last and last.version != stat.version and not stat.version_id:  # else it may be wanted
         blocks.remove_file(_key(location, last))
     if stat.version is None:
         key: object = object()

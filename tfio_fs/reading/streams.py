@@ -152,8 +152,8 @@ def _reduce(
     return _reopen, (location.store.recipe, location.address, stat, position, options)
 
 
-def _reopen(recipe: Any, uri: str, stat: FileStat, position: int, options: Any) -> IO[Any]:
-    location = recipe.find(uri)
+def _reopen(recipe: Any, address: Any, stat: FileStat, position: int, options: Any) -> IO[Any]:
+    location = recipe.find(*address)
     buffering, text = options
     stream = open_binary(location, buffering)
     check_same(location, stat, stream.stat)

@@ -14,6 +14,6 @@ def is_on() -> bool:
     return bool(logging and logging.getLogger("tfio_fs").isEnabledFor(logging.DEBUG))
 
 
-def debug(message: str, *args: object) -> None:
+def debug(message: str, *args: object, logger: str = "tfio_fs") -> None:
     if not flushing and is_on():
-        sys.modules["logging"].getLogger("tfio_fs").debug(message, *args)
+        sys.modules["logging"].getLogger(logger).debug(message, *args)

@@ -13,6 +13,7 @@ from typing import Any
 
 from tfio_fs.errors import AbortedError
 from tfio_fs.filesystem import (
+    DIRECTORY,
     NO_OPTIONS,
     BytesReader,
     Entry,
@@ -35,14 +36,17 @@ def _error(number: int) -> OSError:
 class _Node:
     __slots__ = ("children", "chunks", "stat")
 
-    def __init__(self, data: bytes | None) -> None:
+    def __init__(self, data: bytes | None, stat: FileStat | None = None) -> None:
         self.children: dict[str, _Node] = {}
         self.chunks = [data or b""]  # joined when read, so that appending stays linear
-        self.stat = FileStat(0, time.time_ns(), True) if data is None else _file_stat(len(data))
+        self.stat = stat or FileStat(0, time.time_ns(), True)
 
 
-def _file_stat(size: int) -> FileStat:
-    return FileStat(size, time.time_ns(), False, str(next(_versions)))
+def _file_stat(size: int, options: Options, old: FileStat = DIRECTORY) -> FileStat:
+    """What `options` leaves open is as in `old`."""
+    metadata = old.metadata if options.metadata is None else options.metadata
+    content_type = options.content_type or old.content_type
+    return FileStat(size, time.time_ns(), False, str(next(_versions)), content_type, metadata)
 
 
 class MemoryFileSystem(FileSystem):
@@ -53,7 +57,7 @@ class MemoryFileSystem(FileSystem):
     """
 
     remote = False
-    takes = frozenset({"if_version"})
+    takes = frozenset({"if_version", "content_type", "metadata", "preserve", "exclusive"})
 
     def __init__(self) -> None:
         self._lock = fork.lock()
@@ -124,20 +128,24 @@ class MemoryFileSystem(FileSystem):
     ) -> FileStat:
         with self._lock:
             self._check_version(path, options)
+            old = DIRECTORY
             if path in self._nodes:
                 if exclusive:
                     raise _error(errno.EEXIST)
-                self._file(path)
-            self._attach(path, node := _Node(data))
+                old = self._file(path).stat
+            node = _Node(
+                data, _file_stat(len(data), options, old if options.preserve else DIRECTORY)
+            )
+            self._attach(path, node)
             return node.stat
 
     def append(self, path: str, data: bytes, options: Options = NO_OPTIONS) -> FileStat:
         with self._lock:
             self._check_version(path, options)
             if path not in self._nodes:
-                self._attach(path, _Node(b""))
+                self._attach(path, _Node(b"", _file_stat(0, options)))
             node = self._file(path)
-            stat = _file_stat(node.stat.size + len(data))
+            stat = _file_stat(node.stat.size + len(data), options, node.stat)
             node.chunks += (data,)  # not a call, so no interrupt parts it from the next line
             node.stat = stat
             return stat
@@ -160,13 +168,22 @@ class MemoryFileSystem(FileSystem):
             self._detach(path)
 
     def copy(
-        self, source: str, target: str, stat: FileStat, exclusive: bool, progress: Progress
+        self,
+        source: str,
+        target: str,
+        stat: FileStat,
+        exclusive: bool,
+        progress: Progress,
+        options: Options = NO_OPTIONS,
     ) -> None:
         reader = self.open_reader(source, (0, 0), None)
-        self.write(target, reader.read(0, reader.stat.size), exclusive)
+        new = _file_stat(0, options, reader.stat)
+        kept = Options(content_type=new.content_type, metadata=new.metadata or None)
+        keyword = {} if kept == NO_OPTIONS else {"options": kept}  # a subclass may not take one
+        self.write(target, reader.read(0, reader.stat.size), exclusive, **keyword)
         progress(reader.stat.size)
 
-    def rename(self, source: str, target: str) -> None:
+    def rename(self, source: str, target: str, options: Options = NO_OPTIONS) -> None:
         with self._lock:
             node = self._node(source)
             if source == target:
@@ -174,6 +191,8 @@ class MemoryFileSystem(FileSystem):
             if target.startswith(source.rstrip("/") + "/"):
                 raise _error(errno.EINVAL)
             if target in self._nodes:
+                if options.exclusive:
+                    raise _error(errno.EEXIST)
                 old = (self._directory if node.stat.is_directory else self._file)(target)
                 if old.children:
                     raise _error(errno.ENOTEMPTY)

@@ -38,6 +38,8 @@ class Connection(io.RawIOBase):
         self.patience = 0.0
         #: Called after each spell of waiting, with its seconds. It may raise, to end the wait.
         self.watch: Callable[[Connection, float], None] | None = None
+        #: The time until which a wait goes on though its task has been called off.
+        self.cancellable_at = 0.0
         #: The bytes sent and received since this was last set to 0.
         self.moved = 0
         #: Whether the server has said anything since the request.
@@ -69,7 +71,8 @@ class Connection(io.RawIOBase):
                 last = now
             if ready:
                 return ready[0][1]
-            check_cancelled()
+            if time.monotonic() >= self.cancellable_at:
+                check_cancelled()
             self.check_patience(since)
 
     def check_patience(self, since: float) -> None:
@@ -90,6 +93,7 @@ class Connection(io.RawIOBase):
     def send(self, chunks: Iterable[bytes | memoryview]) -> None:
         """It stops early if the server refuses, since that reply is worth reading."""
         self.has_begun = self.sent_all = False
+        self.cancellable_at = 0.0
         for chunk in chunks:
             check_cancelled()
             view = memoryview(chunk)

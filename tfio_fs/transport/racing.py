@@ -17,6 +17,7 @@ from tfio_fs.transport.connection import Connection, Reply
 
 _WINDOW_SECONDS = 0.75  # of waiting, over which a body's rate is taken
 _LOST_SECONDS = 10.0  # after so long a silence it is a retry, which needs no budget
+_STORING_SECONDS = 2.0
 _LARGE = 256 * 1024
 
 
@@ -38,6 +39,8 @@ class Race:
         try:
             first = start(self)
             self._sent_at, first.watch = time.monotonic(), self._watch_silence
+            if self._kind == "part":  # the server will store it, and an abort should come later
+                first.cancellable_at = self._sent_at + _STORING_SECONDS
             try:
                 reply = Reply.read_from(first, self._method)
                 self._stragglers.answered(self._kind, time.monotonic() - self._began)

@@ -128,7 +128,7 @@ def _is_tree(entry: Entry) -> bool:
     return entry.is_directory and not entry.is_link
 
 
-def delete(top: Location, entries: Sequence[Entry]) -> Iterator[tuple[Entry, OSError]]:
+def _delete(top: Location, entries: Sequence[Entry]) -> Iterator[tuple[Entry, OSError]]:
     """Delete files and empty directories below `top`, and give those that stay, with why."""
     store, fs = top.store, top.store.fs
 
@@ -160,6 +160,46 @@ def delete(top: Location, entries: Sequence[Entry]) -> Iterator[tuple[Entry, OSE
     return (failure for failures in results for failure in failures)
 
 
+def delete_in_order(
+    top: Location, found: Sequence[Entry], kept: set[str]
+) -> Iterator[tuple[Entry, OSError]]:
+    """Files, then directories from the deepest. Those that hold a failure are added to `kept`."""
+
+    def turn(entry: Entry) -> tuple[bool, int]:
+        in_order = top.store.namespace.needs_directories and _is_tree(entry)  # else all at once
+        return in_order, -entry.name.count("/") * in_order
+
+    for _, entries in groupby(sorted(found, key=turn), turn):
+        for entry, error in _delete(top, [e for e in entries if not (e.name and e.name in kept)]):
+            parent = entry.name
+            while parent and (parent := parent.rpartition("/")[0]) not in kept:
+                kept.add(parent)
+            kept.add("")
+            yield entry, error
+
+
+def remove_many(locations: Sequence[Location]) -> None:
+    """Files, in batches where the store has them. A missing one is no error."""
+    groups: dict[tuple[object, str], tuple[Location, list[Entry]]] = {}
+    for location in locations:
+        location.require("write", "remove")
+        location.require_file_name("remove")
+        if location.store.namespace.needs_directories or location.is_root:
+            with errors.ignoring(FileNotFoundError):
+                remove(location)
+            continue
+        top = f"/{uris.split_bucket(location.path)[0]}" if location.store.plugin.buckets else "/"
+        root = Location(location.store, top, f"{uris.split(location.uri)[0]}:/{top}")
+        name = location.path[len(top) :].removeprefix("/")
+        groups.setdefault((location.store, top), (root, []))[1].append(Entry(name))
+    for root, entries in groups.values():
+        with changing(root, "remove"):
+            if failed := list(_delete(root, entries)):
+                error = errors.convert(failed[0][1], "remove", root.child(failed[0][0].name).uri)
+                error.undeleted_files = [root.child(entry.name).uri for entry, _ in failed]
+                raise error
+
+
 def remove_entries(
     top: Location, found: Sequence[Entry], operation: str, problems: Sequence[OpError] = ()
 ) -> None:
@@ -167,19 +207,9 @@ def remove_entries(
     failed: list[tuple[Entry, OpError]] = []
     kept = {""} if problems else set()  # directories that hold something undeleted
 
-    def turn(entry: Entry) -> tuple[bool, int]:
-        """Files first, then directories from the deepest; in a flat store, all at once."""
-        in_order = top.store.namespace.needs_directories and _is_tree(entry)
-        return in_order, -entry.name.count("/") * in_order
-
     with changing(top, operation):
-        for _, entries in groupby(sorted(found, key=turn), turn):
-            for entry, error in delete(top, [e for e in entries if e.name not in kept]):
-                failed.append((entry, errors.convert(error, operation, top.child(entry.name).uri)))
-                parent = entry.name
-                while parent and (parent := parent.rpartition("/")[0]) not in kept:
-                    kept.add(parent)
-                kept.add("")
+        for entry, error in delete_in_order(top, found, kept):
+            failed.append((entry, errors.convert(error, operation, top.child(entry.name).uri)))
         if not kept:
             try:
                 with errors.ignoring(*ABSENT):

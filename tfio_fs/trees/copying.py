@@ -10,12 +10,21 @@ from typing import TypeAlias
 
 from tfio_fs import errors
 from tfio_fs.access.location import changing
-from tfio_fs.filesystem import FileStat, Options, Progress, Reader, StreamOnlyError, WriteMode
+from tfio_fs.filesystem import (
+    FileStat,
+    Inferred,
+    Options,
+    Progress,
+    Reader,
+    StreamOnlyError,
+    WriteMode,
+)
 from tfio_fs.logic import ranges
 from tfio_fs.logic.readahead import MIB, REQUEST
 from tfio_fs.reading.cached import CachedReader
 from tfio_fs.reading.sources import open_source
 from tfio_fs.reading.whole import WHOLE
+from tfio_fs.runtime.pool import check_cancelled
 from tfio_fs.trees.planning import File
 from tfio_fs.writing.uploads import send, start_upload, write_bytes
 
@@ -44,7 +53,12 @@ def copy_file(
     """With `preserve`, the copy is to be like the source in all that the two stores share."""
     source, target = file.source, file.target
     old, new = source.os_path, target.os_path
-    report: Progress = partial(progress, source.uri) if progress else lambda count: None
+
+    def report(count: int) -> None:
+        check_cancelled()
+        if progress:
+            progress(source.uri, count)
+
     if file.is_link and old and new:
         with changing(target, "move"):
             _copy_link(old, new)
@@ -76,19 +90,33 @@ def _copied_within_store(
     file: File, exclusive: bool, options: Options, report: Progress, preserve: bool
 ) -> bool:
     store = file.target.store
-    if file.source.store.plugin is store.plugin and "copy" in store.offers:
+    if (
+        file.source.store.plugin is store.plugin
+        and "copy" in store.offers
+        and not file.source.version_id
+    ):
         stat = file.stat = file.stat or file.source.stat_file("copy")
         with errors.ignoring(errors.UnimplementedError, StreamOnlyError):
-            keywords = store.passing(options, "copy")
-            if preserve:
-                with errors.ignoring(errors.UnimplementedError):
-                    keywords = store.passing(options._replace(preserve=True), "copy")
+            keywords = store.passing(store.if_taken(options, "copy", preserve=preserve), "copy")
             with changing(file.target, "copy"):
                 store.fs.copy(
                     file.source.path, file.target.path, stat, exclusive, report, **keywords
                 )
             return True
     return False
+
+
+def _inherited(file: File, stat: FileStat, options: Options) -> Options:
+    """The source's type and metadata, as far as the target has such things."""
+    store, content_type = file.target.store, stat.content_type
+    if not store.takes("content_type", "write"):
+        return options
+    if not content_type and "content_type" not in file.source.store.plugin.takes:
+        import mimetypes
+
+        content_type = mimetypes.guess_type(f"/{file.source.name}")[0]
+    inferred = content_type and Inferred(content_type)
+    return store.if_taken(options, "write", content_type=inferred, metadata=stat.metadata)
 
 
 def _stream(file: File, mode: WriteMode, options: Options, report: Progress) -> FileStat:
@@ -105,7 +133,7 @@ def _stream(file: File, mode: WriteMode, options: Options, report: Progress) -> 
         with pipe.stream, errors.reporting("copy", source.uri):
             send_all(iter(partial(pipe.stream.read, MIB), b""), None)
         return FileStat()
-    size = reader.stat.size
+    size, options = reader.stat.size, _inherited(file, reader.stat, options)
     with contextlib.closing(reader), errors.reporting("copy", source.uri):
         if size <= _SMALL:
             write_bytes(target, reader.read(0, size) if size else b"", mode, options)

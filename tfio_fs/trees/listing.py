@@ -66,9 +66,9 @@ def flat(location: Location, limit: int | None = None) -> list[Entry] | None:
 
 def scan(top: Location, recursive: bool, prefix: str) -> Iterator[tuple[str, FileStat]]:
     top.require("list", "scan")
-    is_empty = True
+    is_empty, found = True, below(top, False) if recursive else _lazily(top, prefix)
     with errors.reporting("scan", top.uri):
-        for page in _pages(_below(top, prefix) if recursive else _lazily(top, prefix)):
+        for page in pages(entry for entry in found if entry.name.startswith(prefix)):
             is_empty = False
             known = all(entry.stat or entry.is_directory for entry in page)
             stats = (map if known else top.store.map)(partial(_stat_of, top), page)
@@ -79,7 +79,7 @@ def scan(top: Location, recursive: bool, prefix: str) -> Iterator[tuple[str, Fil
         check_directory(top, "scan")
 
 
-def _pages(found: Iterator[Entry]) -> Iterator[list[Entry]]:
+def pages(found: Iterator[Entry]) -> Iterator[list[Entry]]:
     return iter(lambda: list(itertools.islice(found, 250)), [])
 
 
@@ -89,27 +89,26 @@ def _lazily(location: Location, prefix: str) -> Iterator[Entry]:
             found = location.store.fs.list_dir(location.path, prefix)
         else:
             found = entries(location, prefix)
-        yield from (entry for entry in found if entry.name.startswith(prefix))
+        yield from found
 
 
-def _below(top: Location, prefix: str) -> Iterator[Entry]:
-    """Each directory comes once, before what is in it, even if only its keys imply it."""
+def below(top: Location, follow_links: bool) -> Iterator[Entry]:
+    """Lazily. Each directory comes once, before what is in it, even if only its keys imply it."""
     if "list_tree" in top.store.offers:
-        with errors.ignoring(errors.UnimplementedError):
+        with errors.ignoring(errors.UnimplementedError), errors.reporting("list", top.uri):
             seen = {""}
             for entry in top.store.fs.list_tree(top.path):
-                if entry.name.startswith(prefix):
-                    unseen = []
-                    name = entry.name if entry.is_directory else entry.name.rpartition("/")[0]
-                    while name not in seen:
-                        seen.add(name)
-                        unseen.append(Entry(name, True))
-                        name = name.rpartition("/")[0]
-                    yield from reversed(unseen)
-                    if not entry.is_directory:
-                        yield entry
+                unseen = []
+                name = entry.name if entry.is_directory else entry.name.rpartition("/")[0]
+                while name not in seen:
+                    seen.add(name)
+                    unseen.append(Entry(name, True))
+                    name = name.rpartition("/")[0]
+                yield from reversed(unseen)
+                if not entry.is_directory:
+                    yield entry
             return
-    yield from (entry for entry in _by_levels(top, False, None) if entry.name.startswith(prefix))
+    yield from _by_levels(top, follow_links, None)
 
 
 def _stat_of(top: Location, entry: Entry) -> FileStat | None:

@@ -52,7 +52,7 @@ class Tree:
 
     def __init__(self, source: Location, target: Location) -> None:
         self.source, self.target = source, target
-        self.target_exists = False
+        self.target_exists = self.is_empty = False
         self.files: list[File] = []
         #: By relative path, outermost first, each with whether anything is in it.
         self.directories: dict[str, bool] = {}
@@ -80,7 +80,7 @@ class Tree:
         source, target = self.source, self.target
         found, present = self.list_both(operation, keep_links)
         check_names(source, target, found, operation, keep_links)
-        layout = listing.group(found)
+        layout, self.is_empty = listing.group(found), not found
         self.directories = {path[:-1]: bool(layout[path]) for path in sorted(layout) if path}
         if is_within(source, target) and real(source)[len(real(target)) :] in layout:
             raise target.error(

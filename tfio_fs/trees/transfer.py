@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location, changing
@@ -14,6 +14,9 @@ from tfio_fs.trees import changes, listing
 from tfio_fs.trees.copying import FileProgress, copy_attributes, copy_file, each_file
 from tfio_fs.trees.planning import Existing, File, Tree, check_clashes, is_same, shares_store
 
+#: Told of each (source, target, size) that will be copied, before any is.
+Planned: TypeAlias = Callable[[Iterable[tuple[str, str, int]]], object]
+
 
 class Transfer(NamedTuple):
     """How to copy or move. `operation` names it in errors."""
@@ -22,8 +25,7 @@ class Transfer(NamedTuple):
     existing: Existing = "replace"
     moves: bool = False
     options: Options = NO_OPTIONS
-    #: Told of each (source, target, size) that will be copied, before any is.
-    planned: Callable[[list[tuple[str, str, int]]], object] | None = None
+    planned: Planned | None = None
     progress: FileProgress | None = None
 
     def many(self, pairs: Sequence[tuple[Location, Location, FileStat | None]]) -> None:
@@ -91,7 +93,8 @@ class Transfer(NamedTuple):
 
         if self.moves or shares_store(source, target):
             _, old = target.store.together(check_source, check_target)
-            if not self.moves and is_same(source, target):
+            changes_it = source.version_id or self.options != NO_OPTIONS
+            if not (self.moves or changes_it) and is_same(source, target):
                 return None
         else:  # opening the source will check it
             try:
@@ -109,6 +112,9 @@ class Transfer(NamedTuple):
 
     def _run(self, checked: Iterable[File | Tree | None]) -> None:
         steps = [step for step in checked if step]
+        for step in steps:
+            with errors.reporting(self.operation, step.target.uri):
+                step.target.store.passing(self.options, "write")
         check_clashes(steps, self.operation)
         if self.moves:
             steps = [step for step in steps if not self._renamed(step)]
@@ -131,26 +137,40 @@ class Transfer(NamedTuple):
                 [(f.source.uri, f.target.uri, f.stat.size if f.stat else 0) for f in every]
             )
         for tree in trees:
-            self._make_directories(tree)
-        each_file(lambda file: self._copy_file(file, in_tree=False), files)
-        each_file(lambda file: self._copy_file(file, in_tree=True), in_trees)
+            self.make_directories(tree)
+        self.copy_files(files, in_tree=False)
+        self.copy_files(in_trees, in_tree=True)
         for tree in trees:
-            for source, target in reversed(_local_directories(tree)):
-                with errors.reporting(self.operation, target):
-                    copy_attributes(source, target)
+            self.finish_directories(tree)
 
-    def _copy_file(self, file: File, in_tree: bool) -> None:
-        preserve = self.moves or (in_tree and file.source.os_path is not None)
+    def copy_files(
+        self, files: list[File], in_tree: bool, then: Callable[[File], object] = bool
+    ) -> None:
         skipped = [errors.AlreadyExistsError] if self.existing == "skip" and not self.moves else []
-        with errors.ignoring(*skipped), errors.reporting(self.operation, file.target.uri):
-            copy_file(file, self.existing != "replace", self.options, self.progress, preserve)
 
-    def _make_directories(self, tree: Tree) -> None:
+        def one(file: File) -> None:
+            source, store = file.source, file.target.store
+            preserve = self.moves or (in_tree and source.os_path is not None)
+            # Within an object store, one winner costs several requests for each file of a tree.
+            checked = in_tree and store.remote and source.store.plugin is store.plugin
+            exclusive = self.existing != "replace" and not checked
+            with errors.ignoring(*skipped), errors.reporting(self.operation, file.target.uri):
+                copy_file(file, exclusive, self.options, self.progress, preserve)
+                then(file)
+
+        each_file(one, files)
+
+    def finish_directories(self, tree: Tree) -> None:
+        for source, target in reversed(_local_directories(tree)):
+            with errors.reporting(self.operation, target):
+                copy_attributes(source, target)
+
+    def make_directories(self, tree: Tree) -> None:
         store = tree.target.store
         if "directories" not in store.offers:
             return
         needed = store.namespace.needs_directories
-        if not tree.target_exists and (needed or not (tree.files or tree.directories)):
+        if not tree.target_exists and (needed or tree.is_empty):
             changes.makedirs(tree.target)
         # In a flat store, only an empty directory needs a marker.
         names = [name for name, is_filled in tree.directories.items() if needed or not is_filled]
@@ -163,9 +183,13 @@ class Transfer(NamedTuple):
     def _renamed(self, step: File | Tree) -> bool:
         """Whether it is where it should be, with no copy."""
         source, target = step.source, step.target
+        options = source.store.if_taken(
+            self.options, "rename", exclusive=self.existing != "replace"
+        )
         if source.store.plugin is target.store.plugin and "rename" in source.store.offers:
             with errors.ignoring(errors.UnimplementedError), changing(source, self.operation):
-                source.store.fs.rename(source.path, target.path)
+                keyword = source.store.passing(options, "rename")
+                source.store.fs.rename(source.path, target.path, **keyword)
                 return True
         if isinstance(step, File) and step.is_link and not (source.os_path and target.os_path):
             step.is_link, step.stat = False, source.stat_file(self.operation)

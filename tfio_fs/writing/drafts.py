@@ -35,6 +35,7 @@ def open_draft(location: Location, kind: Any, updates: bool, options: Options) -
     if kind == "r":
         location.require("write", "open")
         location.require_file_name("open")
+        location.store.passing(options, "write")
         return Spool(location, kind, options).load()
     base = check_writable(location, kind)
     if kind != "a" and not updates:
@@ -315,6 +316,7 @@ class Spool(Draft):
         elif base and only_grew and self._appends and "append" in location.store.offers:
             upload = start_over(location, "a", base, size - start, options)
         elif base:
+            options = location.store.if_taken(options, "write", preserve=True)
             upload, start = start_over(location, "w", base, size, options), 0
         else:
             mode: WriteMode = "w" if self._kind == "w" else "x"
@@ -323,7 +325,7 @@ class Spool(Draft):
         # If another appender came between, this copy lacks its bytes and must never replace them.
         self._base = stat if stat.size == size else FileStat(size, version="lacks some bytes")
         self._unchanged, self._appends, self._is_durable = size, True, durable
-        self._options = options._replace(if_version=None)
+        self._options = self._options._replace(if_version=None)
         return self
 
     def close(self) -> None:

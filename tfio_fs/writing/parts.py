@@ -36,7 +36,8 @@ os.register_at_fork(after_in_child=_charges.clear)
 
 def _abort_unfinished() -> None:
     """Those of other threads, as after Ctrl-C in a tree copy: exit will not wait for them."""
-    join_all([parts.start_abort() for parts in list(_charges)], _ABORT_SECONDS)
+    aborts = [parts.start_abort(_ABORT_SECONDS_ON_CTRL_C) for parts in list(_charges)]
+    join_all(aborts, _ABORT_SECONDS)
 
 
 class Parts(Upload):
@@ -199,22 +200,25 @@ class Parts(Upload):
 
     def abort(self) -> None:
         """Waits only so long: with a server that is stuck, the abort goes on in the background."""
-        task, seconds = self.start_abort(), min(_ABORT_SECONDS, self._store.pool.timeout / 2)
-        task.join(_ABORT_SECONDS_ON_CTRL_C if errors.is_interruption(sys.exception()) else seconds)
+        interrupted = errors.is_interruption(sys.exception())
+        seconds = _ABORT_SECONDS_ON_CTRL_C if interrupted else _ABORT_SECONDS
+        seconds = min(seconds, self._store.pool.timeout / 2)
+        (task := self.start_abort(seconds)).join(seconds)
         if task.done:
             task.result()
 
-    def start_abort(self) -> Task[None]:
+    def start_abort(self, seconds: float) -> Task[None]:
+        """The parts in flight get half of `seconds` to end."""
         if self._aborting is None:
             tasks = [task for task, _, _ in list(self._sending)]
             for task in tasks:
                 task.cancel()
-            self._aborting = aside(partial(self._abort, tasks))
+            self._aborting = aside(partial(self._abort, tasks, seconds / 2))
         return self._aborting
 
-    def _abort(self, tasks: list[Task[None]]) -> None:
+    def _abort(self, tasks: list[Task[None]], seconds: float) -> None:
         try:
-            join_all(tasks, _ABORT_SECONDS_ON_CTRL_C / 2)
+            join_all(tasks, seconds)
             late = [task for task in tasks if not task.done]
             self._store.retry(self._upload.abort)
             if late:  # a part in flight can outlive an abort

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from tfio_fs import errors
@@ -18,13 +18,34 @@ from tfio_fs.filesystem import (
     WriteMode,
     ignore,
 )
+from tfio_fs.logic.attributes import checked_metadata, checked_value
 from tfio_fs.reading.whole import read_bytes
+from tfio_fs.runtime.pool import check_cancelled
 from tfio_fs.writing.parts import Parts
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _ONE_CALL = 4 << 20
+
+
+def write_options(
+    if_version: str | None,
+    content_type: str | None,
+    metadata: Mapping[str, str] | None,
+    exclusive: bool = False,
+) -> Options:
+    if if_version is None and content_type is None and metadata is None:
+        return NO_OPTIONS
+    if if_version is not None and (exclusive or not if_version or not isinstance(if_version, str)):
+        raise errors.InvalidArgumentError(
+            "if_version takes the `version` of a file that may be replaced"
+        )
+    return Options(
+        if_version=if_version,
+        content_type=None if content_type is None else checked_value(content_type, "content_type"),
+        metadata=None if metadata is None else checked_metadata(metadata),
+    )
 
 
 def check_writable(location: Location, mode: WriteMode) -> FileStat | None:
@@ -90,6 +111,7 @@ def send(
         if isinstance(upload, Parts):
             upload.on_sent, progress = progress, ignore
         for chunk in chunks:
+            check_cancelled()
             with errors.reporting("write", location.uri):
                 upload.file.write(chunk)
             progress(memoryview(chunk).nbytes)

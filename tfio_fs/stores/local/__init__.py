@@ -7,7 +7,7 @@ import mmap
 import os
 from collections.abc import Iterable
 
-from tfio_fs.errors import InvalidArgumentError
+from tfio_fs.errors import InvalidArgumentError, raise_interruption
 from tfio_fs.filesystem import (
     NO_OPTIONS,
     Entry,
@@ -31,7 +31,7 @@ class LocalFileSystem(FileSystem):
     """Bare paths, which may be relative, and `file://` URIs. Thread-safe."""
 
     remote = False
-    takes = frozenset({"if_version"})
+    takes = frozenset({"if_version", "exclusive"})
 
     def translate_name(self, scheme: str, rest: str) -> str:
         if not scheme:
@@ -127,7 +127,9 @@ class LocalFileSystem(FileSystem):
     def remove_dir(self, path: str) -> None:
         os.rmdir(path)
 
-    def rename(self, source: str, target: str) -> None:
+    def rename(self, source: str, target: str, options: Options = NO_OPTIONS) -> None:
+        if options.exclusive and _moved_by_link(source, target):
+            return
         onto_own_file = (
             os.path.islink(source)
             and not os.path.islink(target)
@@ -137,6 +139,24 @@ class LocalFileSystem(FileSystem):
             os.unlink(source)
         else:
             os.replace(source, target)
+
+
+def _moved_by_link(source: str, target: str) -> bool:
+    """A link never replaces. False for a directory, or on a filesystem without links."""
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except OSError as error:
+        raise_interruption(error)
+        if isinstance(error, FileExistsError):
+            raise
+        return False
+    try:
+        os.unlink(source)
+    except OSError as error:
+        raise_interruption(error)
+        os.unlink(target)
+        raise
+    return True
 
 
 def _not_a_file(entry: os.DirEntry[str]) -> Entry:

@@ -24,6 +24,7 @@ from tfio_fs.stores.s3.session import SETUP
 from tfio_fs.transport.ranges import content_range, range_headers
 
 _MAX_KEY = 1024
+_LONGEST_SIGNATURE = 7 * 24 * 3600
 _NAMESPACE = {"xmlns": "http://s3.amazonaws.com/doc/2006-03-01/"}
 _not_for_xml = re.compile(r"[\x00-\x1f\ufffe\uffff]").search
 
@@ -56,6 +57,13 @@ def _listed(item: Element) -> FileStat:
     # Whole seconds, since a listing may be more precise than a header.
     seconds = int(datetime.fromisoformat(item.findtext("LastModified", "")).timestamp())
     return FileStat(int(item.findtext("Size", "")), seconds * 10**9, False, item.findtext("ETag"))
+
+
+def _version(item: Element) -> FileStat:
+    if item.tag == "DeleteMarker":
+        SubElement(item, "Size").text = "0"
+    stat = _listed(item)._replace(version_id=item.findtext("VersionId") or "null")
+    return stat._replace(version=None) if item.tag == "DeleteMarker" else stat
 
 
 class S3FileSystem(ObjectStore):
@@ -133,16 +141,25 @@ class S3FileSystem(ObjectStore):
         host = urlsplit(self.store_id(key)).hostname or ""
         return host.endswith((".amazonaws.com", ".amazonaws.com.cn")) or None
 
+    def checksum(self, path: str, stat: FileStat) -> str | None:
+        found = re.fullmatch(r'"?([0-9a-f]{32}(-\d+)?)"?', stat.version or "")
+        return found[1] if found and self._split(path)[0].etags_are_md5 else None
+
+    def sign_url(self, key: str, seconds: int, method: str) -> str:
+        if seconds > _LONGEST_SIGNATURE:
+            raise errors.InvalidArgumentError("S3 signs a URL for seven days at most")
+        bucket, key = self._split(key)
+        return bucket.sign(key, seconds, method)
+
     # Reading
 
     def head_object(self, key: str, options: Options) -> FileStat:
         bucket, key = self._split(key)
-        return bucket.head(key)
+        return bucket.head(key, options.version_id)
 
     def get_object(self, key: str, offset: int, n: int, options: Options) -> Download | None:
         bucket, key = self._split(key)
-        asked = range_headers(offset, n, options) | bucket.secret
-        reply = bucket.client.stream("GET", bucket.name, key, {}, asked)
+        reply = bucket.get(key, options.version_id, range_headers(offset, n, options))
         found = reply.headers
         if reply.status == 206:
             start, end, size = content_range(reply, offset)
@@ -203,6 +220,30 @@ class S3FileSystem(ObjectStore):
             objects, prefixes, _required(root, "NextContinuationToken") if goes_on else None
         )
 
+    def list_object_versions(self, key: str, token: Any) -> tuple[Sequence[FileStat], Any]:
+        bucket, key = self._split(key)
+        query = {"versions": "", "encoding-type": "url", "prefix": key, **(token or {})}
+        root, _ = bucket.client.ask("GET", bucket.name, None, query)
+        decode = unquote_plus if root.findtext("EncodingType") == "url" else str
+        items = [item for item in root if item.tag in ("Version", "DeleteMarker")]
+        own = [item for item in items if decode(item.findtext("Key", "")) == key]
+        if {item.tag for item in own} != {"Version"}:  # some servers list the two kinds apart
+            own.sort(
+                key=lambda item: (
+                    _required(item, "LastModified"),
+                    item.findtext("IsLatest") == "true",
+                ),
+                reverse=True,
+            )
+        found = [_version(item) for item in own]
+        # The key itself comes before all that only start with it.
+        if _required(root, "IsTruncated") != "true" or len(own) < len(items):
+            return found, None
+        return found, {
+            "key-marker": key,
+            "version-id-marker": _required(root, "NextVersionIdMarker"),
+        }
+
     # Writing
 
     def put_object(self, key: str, data: IO[bytes], options: Options) -> FileStat:
@@ -220,12 +261,16 @@ class S3FileSystem(ObjectStore):
             )
 
         found = bucket.if_match(key, options.if_version, send)
-        return headers.describe(found, data.seek(0, os.SEEK_END))
+        return headers.describe(found, data.seek(0, os.SEEK_END))._replace(
+            content_type=new.get("content-type")
+        )
 
     def copy_object(self, source: str, target: str, stat: FileStat, options: Options) -> None:
         (old, source), (new, target) = self._split(source), self._split(target)
         if old.client is not new.client:
             raise errors.UnimplementedError("the buckets are reached with different settings")
+        if any(name.startswith(headers.DESCRIPTIVE) for name in new.configured):
+            raise errors.UnimplementedError("a plain copy would ignore these upload_args")
         if options.preserve:
             details = (
                 stat if stat.content_type else old.head(source)
@@ -314,7 +359,9 @@ class S3FileSystem(ObjectStore):
             root, found = bucket.client.ask(
                 "POST", bucket.name, key, {"uploadId": upload.id}, asked, body
             )
-            return headers.describe(found | {"etag": _required(root, "ETag")}, 0)
+            return headers.describe(found, 0)._replace(
+                version=_required(root, "ETag"), content_type=None
+            )
 
         try:
             return bucket.if_match(key, options.if_version, send)

@@ -11,8 +11,14 @@ from tfio_fs import errors
 from tfio_fs.filesystem import FileStat
 from tfio_fs.stores.s3 import headers as attributes
 from tfio_fs.stores.s3.client import Client
+from tfio_fs.transport import Reply
 
 T = TypeVar("T")
+
+
+def _check_version(found: Mapping[str, str], version_id: str | None) -> None:
+    if version_id and found.get("x-amz-version-id", "null") != version_id:
+        raise errors.UnimplementedError("this server ignores version_id")
 
 
 class Bucket:
@@ -22,6 +28,8 @@ class Bucket:
         self.client, self.name, self._upload_args = client, name, upload_args
         is_directory_bucket = name.endswith("--x-s3")
         self.takes_md5 = self.takes_any_prefix = not is_directory_bucket
+        self._is_located = False
+        self.etags_are_md5 = not is_directory_bucket
         self.takes_batches = self._takes_quoted_tags = True
 
     @cached_property
@@ -42,18 +50,49 @@ class Bucket:
         default = "CRC32" if self.client.session.checksums or not self.takes_md5 else None
         return self.configured.get(attributes.ALGORITHM, default)
 
-    def head(self, key: str) -> FileStat:
+    def head(self, key: str, version_id: str | None = None) -> FileStat:
+        query = {"versionId": version_id} if version_id else {}
         try:
-            found = self.client.call("HEAD", self.name, key, headers=self.secret)
+            found = self.client.call("HEAD", self.name, key, query, self.secret)
         except (errors.PermissionDeniedError, errors.InvalidArgumentError):
             # A refused HEAD gives no reason. A GET does, and that lets rotated keys be noticed.
             with errors.ignoring(EOFError):
-                first_byte = self.secret | {"range": "bytes=0-0"}
-                self.client.stream("GET", self.name, key, headers=first_byte).close()
-            found = self.client.call("HEAD", self.name, key, headers=self.secret)
+                self.get(key, version_id, {"range": "bytes=0-0"}).close()
+            found = self.client.call("HEAD", self.name, key, query, self.secret)
         if not found.get("content-length", "").isdecimal():
             raise errors.UnavailableError("the reply does not give the object's size")
+        _check_version(found, version_id)
+        self.etags_are_md5 &= not (self.secret or "kms" in found.get(attributes.ENCRYPTION, ""))
         return attributes.describe(found, int(found["content-length"]))
+
+    def get(self, key: str, version_id: str | None, asked: dict[str, str]) -> Reply:
+        query = {"versionId": version_id} if version_id else {}
+        try:
+            reply = self.client.stream("GET", self.name, key, query, asked | self.secret)
+        except errors.PermissionDeniedError as error:
+            if version_id and error.http_status == 405:
+                raise errors.NotFoundError("that version is a delete marker") from error
+            raise
+        try:
+            if reply.status != 304:
+                _check_version(reply.headers, version_id)
+        except BaseException:
+            reply.close()
+            raise
+        return reply
+
+    def sign(self, key: str, seconds: int, method: str) -> str:
+        if not self._is_located:  # a refusal will do, since a redirect comes before it
+            with errors.ignoring(OSError):
+                self.client.call("HEAD", self.name, None)
+            self._is_located = True
+        # Encryption is part of the signature, so that a PUT without it fails.
+        wanted = "SSECustomer" if method == "GET" else ("SSE", "ServerSideEncryption")
+        params = {
+            name: value for name, value in self._upload_args.items() if name.startswith(wanted)
+        }
+        params |= {"RequestPayer": "requester"} if self.client.config.requester_pays else {}
+        return self.client.session.presign(method, seconds, Bucket=self.name, Key=key, **params)
 
     def with_checksum(
         self, data: IO[bytes], algorithm: str | None, send: Callable[[dict[str, str]], T]

@@ -126,7 +126,7 @@ class Client:
         path = (route.base[:-1] or "/") if key is None else route.base + quote(key, safe="/~")
         pairs = "&".join([f"{name}={quote(str(query[name]), safe='')}" for name in sorted(query)])
         target = f"{path}?{pairs}" if pairs else path
-        log.debug("%s %s %s", method, target, headers.get("range", ""))
+        log.debug("%s %s %s", method, target, headers.get("range", ""), logger="tfio_fs.s3")
         headers["host"] = route.endpoint.host
         if self.config.requester_pays:
             headers["x-amz-request-payer"] = "requester"

@@ -13,7 +13,8 @@ import botocore.handlers
 import botocore.serialize
 
 from tfio_fs import errors
-from tfio_fs.filesystem import FileStat, Options
+from tfio_fs.filesystem import FileStat, Inferred, Options
+from tfio_fs.logic.attributes import checked_value
 from tfio_fs.transport import chunks, http_time
 
 META = "x-amz-meta-"
@@ -30,6 +31,8 @@ STORAGE = (
     "x-amz-storage-class",
     *(ENCRYPTION + end for end in ("", "-aws-kms-key-id", "-bucket-key-enabled")),
 )
+#: What a copy takes from its source, whatever its request says.
+DESCRIPTIVE = (*CONTENT, "content-type", META, "x-amz-tagging")
 _DETAILS = frozenset({*CONTENT, *STORAGE, "x-amz-tagging-count"})
 
 
@@ -59,7 +62,7 @@ def from_upload_args(client: Any, arguments: Mapping[str, Any]) -> dict[str, str
         raise errors.InvalidArgumentError(f"in upload_args, {shown}") from None
     if found.get(ALGORITHM, "CRC32") not in ("CRC32", "SHA1", "SHA256"):
         raise errors.InvalidArgumentError("ChecksumAlgorithm must be CRC32, SHA1 or SHA256")
-    return {name.lower(): str(value) for name, value in found.items()}
+    return {name.lower(): checked_value(str(value), name) for name, value in found.items()}
 
 
 def for_new_object(configured: Mapping[str, str], options: Options) -> dict[str, str]:
@@ -68,9 +71,17 @@ def for_new_object(configured: Mapping[str, str], options: Options) -> dict[str,
     if ENCRYPTION in configured or CUSTOMER_KEY + "key" in configured:
         kept = {name: value for name, value in kept.items() if not name.startswith(ENCRYPTION)}
     headers = kept | {name: value for name, value in configured.items() if name != ALGORITHM}
-    if options.content_type:
+    if options.content_type and not (
+        isinstance(options.content_type, Inferred) and "content-type" in headers
+    ):
         headers["content-type"] = options.content_type
-    return headers | {META + name: value for name, value in (options.metadata or {}).items()}
+    headers |= {META + name: value for name, value in (options.metadata or {}).items()}
+    return {name: value if value.isascii() else _as_mime(value) for name, value in headers.items()}
+
+
+def _as_mime(value: str) -> str:
+    """What another client stored as raw bytes, in the form in which S3 itself returns it."""
+    return f"=?UTF-8?B?{base64.b64encode(value.encode('latin-1', 'replace')).decode()}?="
 
 
 def conditions(options: Options) -> dict[str, str]:

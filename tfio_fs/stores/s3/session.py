@@ -63,12 +63,20 @@ def _stop(request: Any, signature_version: Any, region_name: str, **_: Any) -> N
     raise _Prepared(request, signature_version, region_name)
 
 
+def _name_payer_in_query(request: Any, **_: Any) -> None:
+    """As a signed header, it would have to be sent by whoever is given the URL."""
+    payer = "x-amz-request-payer"
+    if request.context.get("is_presign_request") and payer in request.headers:
+        request.params[payer] = request.headers[payer]
+        del request.headers[payer]
+
+
 class Session:
     """One set of keys. Thread-safe, but made under SETUP."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._clients: dict[str | None, Any] = {}
+        self._clients: dict[tuple[str | None, str | None], Any] = {}
         self._routes: dict[tuple[str, bool], Route] = {}
         self._regions: dict[str, str] = {}
         with _status_errors():
@@ -100,22 +108,32 @@ class Session:
         except Exception as error:  # a RuntimeError, for keys that come already expired
             raise _no_keys(error) from error
 
-    def client(self, bucket: str) -> Any:
+    def client(self, bucket: str, signature: str | None = None) -> Any:
         region = self._regions.get(bucket, self._config.region)
         with SETUP, _status_errors():
-            if region not in self._clients:
-                unsigned: Any = {"signature_version": UNSIGNED} if self._config.anonymous else {}
+            if (region, signature) not in self._clients:
+                chosen: Any = UNSIGNED if self._config.anonymous else signature
                 made: Any = self._core.create_client(
                     "s3",
                     region,
                     endpoint_url=self._config.endpoint,
                     verify=self.ca_file,
-                    config=BotoConfig(**unsigned),
+                    config=BotoConfig(signature_version=chosen) if chosen else None,
                 )
                 for operation in ("HeadObject", "CopyObject", "ListBuckets"):
                     made.meta.events.register(f"before-sign.s3.{operation}", _stop)
-                self._clients[region] = made
-            return self._clients[region]
+                made.meta.events.register("before-sign.s3", _name_payer_in_query)
+                self._clients[region, signature] = made
+            return self._clients[region, signature]
+
+    def presign(self, method: str, seconds: int, **params: Any) -> str:
+        if not self._config.anonymous:
+            self.keys()  # for the error, if there are none
+        # Left to itself, botocore presigns in a form that newer buckets refuse.
+        usual = self.route(params["Bucket"], False).is_usual
+        client = self.client(params["Bucket"], "s3v4" if usual else None)
+        with _status_errors():
+            return str(client.generate_presigned_url(f"{method.lower()}_object", params, seconds))
 
     def route(self, bucket: str, copying: bool) -> Route:
         """A directory bucket signs a copy in another way than its other requests."""
@@ -157,6 +175,7 @@ class Route:
         self.region: str = signing.get("region", region)
         self._service = signing.get("signing_name", "s3")
         self._signature = signature
+        self.is_usual = signature in ("s3v4", "v4")
         self.endpoint = Endpoint(request.url, session.ca_file)
         #: What precedes a key.
         self.base = urlsplit(request.url).path.removesuffix(_ANY_KEY)
@@ -168,7 +187,7 @@ class Route:
         if self._signature is UNSIGNED:
             return
         keys = self._session.keys()
-        if self._signature not in ("s3v4", "v4"):
+        if not self.is_usual:
             return self._sign_in_another_way(method, f"{path}?{query}".rstrip("?"), headers)
         # botocore's signer, handed the canonical request that it would be slow to build.
         headers["x-amz-date"] = stamp = time.strftime(SIGV4_TIMESTAMP, time.gmtime())

@@ -1,0 +1,183 @@
+"""The module's functions as coroutines.
+
+Each call runs on the Env's own threads, with its cache and connections. Cancelling one ends it as
+Ctrl-C would: a write leaves the old content or the whole new one.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any, Self
+
+from tfio_fs import errors
+from tfio_fs.env import Env, default
+
+_WIND_DOWN_SECONDS = 1.0
+#: What needs no I/O, and so is a plain attribute or call on an AsyncFile.
+_PLAIN = frozenset({"name", "mode", "size", "stat", "closed", "prefetch"})
+
+
+async def _run(env: Env, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[None] = loop.create_future()
+    outcome: list[tuple[Any, BaseException | None]] = []
+    waiting = [ended]
+
+    def wake() -> None:
+        if not waiting[0].done():
+            waiting[0].set_result(None)
+
+    def work() -> None:
+        try:
+            outcome.append((function(*args, **named), None))
+        except BaseException as error:
+            outcome.append((None, error))
+        with errors.ignoring(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(wake)
+
+    task = env.submit(work)
+    try:
+        await ended
+    except asyncio.CancelledError:
+        task.cancel()
+        if not (task.done or outcome):  # so that it cannot overtake what the caller does next
+            waiting[0] = loop.create_future()
+            await asyncio.wait(waiting, timeout=_WIND_DOWN_SECONDS)
+        raise
+    result, error = outcome.pop()
+    if error is not None:
+        raise error
+    return result
+
+
+class _Awaitable(Coroutine[Any, Any, Any]):
+    """A coroutine that can be used in a second way too, and so is made only if it is awaited."""
+
+    def __init__(self, make: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        self._make = make
+        self._made: Coroutine[Any, Any, Any] | None = None
+
+    def _coroutine(self) -> Coroutine[Any, Any, Any]:
+        self._made = self._made or self._make()
+        return self._made
+
+    def send(self, value: Any) -> Any:
+        return self._coroutine().send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._coroutine().throw(*error)
+
+    def close(self) -> None:
+        self._coroutine().close()
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._coroutine().__await__()
+
+
+class _Opening(_Awaitable):
+    """Await it, or use it in `async with`."""
+
+    async def __aenter__(self) -> Any:
+        self._file = await self
+        return await self._file.__aenter__()
+
+    async def __aexit__(self, *details: Any) -> Any:
+        return await self._file.__aexit__(*details)
+
+
+class _Items(_Awaitable):
+    """Use it in `async for`, or await it for a list."""
+
+    def __init__(self, env: Env, start: Callable[[], Iterator[Any]], at_once: int) -> None:
+        super().__init__(partial(_run, env, lambda: list(start())))
+        self._env, self._start, self._at_once = env, start, at_once
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        items = await _run(self._env, self._start)
+        while some := await _run(self._env, list, islice(items, self._at_once)):
+            for item in some:
+                yield item
+
+
+class AsyncFile:
+    """An open file whose methods are coroutines."""
+
+    def __init__(self, env: Env, file: Any) -> None:
+        self._env, self._file = env, file
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._file, name)
+        return found if name in _PLAIN or not callable(found) else partial(_run, self._env, found)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *details: Any) -> None:
+        await _run(self._env, self._file.__exit__, *details)
+
+
+class _LocalPath:
+    def __init__(self, env: Env, *args: Any, **named: Any) -> None:
+        self._env, self._context = env, partial(env.local_path, *args, **named)
+
+    async def __aenter__(self) -> str:
+        self._entered = await _run(self._env, self._context)
+        return str(await _run(self._env, self._entered.__enter__))
+
+    async def __aexit__(self, *details: Any) -> Any:
+        return await _run(self._env, self._entered.__exit__, *details)
+
+
+def _coroutine(method: Callable[..., Any]) -> Callable[..., Coroutine[Any, Any, Any]]:
+    async def call(self: AsyncEnv, *args: Any, **named: Any) -> Any:
+        return await _run(self.env, getattr(self.env, method.__name__), *args, **named)
+
+    call.__name__, call.__doc__ = method.__name__, method.__doc__
+    return call
+
+
+def _opener(method: Callable[..., Any]) -> Callable[..., _Opening]:
+    def call(self: AsyncEnv, *args: Any, **named: Any) -> _Opening:
+        def opened() -> AsyncFile:
+            # Entered at once, since a writer that a cancellation drops must not publish.
+            return AsyncFile(self.env, method(self.env, *args, **named).__enter__())
+
+        return _Opening(partial(_run, self.env, opened))
+
+    return call
+
+
+def _iterator(method: Callable[..., Any], at_once: int = 1) -> Callable[..., _Items]:
+    return lambda self, *args, **named: _Items(
+        self.env, partial(method, self.env, *args, **named), at_once
+    )
+
+
+class AsyncEnv:
+    """An Env's functions, with the same arguments."""
+
+    def __init__(self, env: Env) -> None:
+        self.env = env
+
+    def local_path(self, *args: Any, **named: Any) -> _LocalPath:
+        return _LocalPath(self.env, *args, **named)
+
+    open, open_random_access = _opener(Env.open), _opener(Env.open_random_access)
+    read_many, walk, scan = _iterator(Env.read_many), _iterator(Env.walk), _iterator(Env.scan, 250)
+
+
+_COROUTINES = (
+    *("open_memory_region", "read_bytes", "read_slices", "write_bytes", "sign"),
+    *("stat", "exists", "isdir", "isfile", "getsize", "listdir", "glob", "list_versions"),
+    *("mkdir", "makedirs", "remove", "remove_many", "rmdir", "rmtree"),
+    *("rename", "copy", "copytree", "move", "transfer", "sync"),
+)
+for _name in _COROUTINES:
+    setattr(AsyncEnv, _name, _coroutine(getattr(Env, _name)))
+
+_default = AsyncEnv(default)
+_FUNCTIONS = (*_COROUTINES, "open", "open_random_access", "local_path", "read_many", "walk", "scan")
+globals().update({name: getattr(_default, name) for name in _FUNCTIONS})
