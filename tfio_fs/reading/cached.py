@@ -145,8 +145,9 @@ class CachedReader(Reader):
 
     def __del__(self) -> None:
         # Each unfinished Fetch refers to this reader, so now nothing is using the source.
-        self._streams.discard(id(self._token))
-        self._source.close()
+        if hasattr(self, "_in_order"):
+            self._streams.discard(id(self._token))
+            self._source.close()
 
     def _load(self, offset: int, n: int) -> Iterator[bytes]:
         began = time.monotonic()

@@ -20,6 +20,7 @@ from tfio_fs.filesystem import FileStat, Reader, StreamOnlyError
 from tfio_fs.logic.ranges import position_after_seek
 from tfio_fs.reading.cached import CachedReader
 from tfio_fs.reading.random_access import check_same, open_handle
+from tfio_fs.runtime.descriptors import buffered
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -175,7 +176,7 @@ def open_binary(location: Location, buffering: int = -1) -> Any:
         if buffering <= 1:
             uncached = isinstance(reader, CachedReader) and not reader.caches
             buffering = _UNCACHED_BUFFER if uncached else _BUFFER
-        stream = io.BufferedReader(raw, buffering)
+        stream = buffered(io.BufferedReader, raw, buffering)
         _open_streams[id(raw)] = weakref.ref(stream), buffering
     stream.stat, stream.size = reader.stat, reader.stat.size
     _make_picklable(stream, location, reader.stat, (buffering, None))

@@ -1,9 +1,10 @@
-"""Opening files so that no interrupt can leak their descriptors."""
+"""Opening files so that no interrupt is lost, and none leaks a descriptor."""
 
 from __future__ import annotations
 
 import io
 import os
+from typing import Any
 
 from tfio_fs import errors
 
@@ -15,6 +16,14 @@ def open_owned(path: str, flags: int, permissions: int = 0o600) -> io.FileIO:
     """`os.open`, as a file object. With `map`, no Python step holds the bare descriptor."""
     mode = "r+b" if flags & os.O_RDWR else "wb" if flags & os.O_WRONLY else "rb"
     return next(map(io.FileIO, map(os.open, [path], [flags], [permissions]), [mode]))
+
+
+def buffered(cls: Any, raw: Any, size: int) -> Any:
+    """`cls(raw, size)`, which would drop whatever a `tell` written in Python raises."""
+    raw.tell = raw.tell().__int__
+    file = cls(raw, size)
+    del raw.tell
+    return file
 
 
 def temporary_file(directory: str | None = None) -> io.BufferedRandom:

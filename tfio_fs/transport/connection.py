@@ -49,8 +49,8 @@ class Connection(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def close(self) -> None:
-        """Each reply's buffer calls this. `disconnect` is what ends the connection."""
+    #: Does nothing, since each reply's buffer calls it. Written in Python, it could lose a Ctrl-C.
+    close: Any = tuple
 
     def disconnect(self) -> None:
         self._socket.close()
@@ -185,6 +185,7 @@ class Reply:
         connection, self.connection = self.connection, None
         if connection is None:
             return
+        self._body.close()
         connection.watch = None
         if self.on_close:
             self.on_close(connection)

@@ -82,7 +82,7 @@ def _copy_link(source: str, target: str) -> None:
         os.symlink(os.readlink(source), staged)
         os.replace(staged, target)
     finally:
-        if os.path.islink(staged):
+        with errors.ignoring(FileNotFoundError):
             os.unlink(staged)
 
 

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from tfio_fs.runtime.descriptors import buffered
 from tfio_fs.writing.endings import Event, leaving_own_block
 from tfio_fs.writing.writer import Writer
 
@@ -145,7 +146,7 @@ def over(writer: Writer, buffering: int, text: tuple[Any, ...] | None) -> Any:
         file = UnbufferedFile()
     else:
         cls = UpdatableFile if writer.readable() else WritableFile
-        file = cls(writer, buffering if buffering > 1 else _BUFFER)
+        file = buffered(cls, writer, buffering if buffering > 1 else _BUFFER)
     file.attach(writer)
     if text:
         file = WritableText(file, *text)

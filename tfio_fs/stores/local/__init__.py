@@ -6,6 +6,7 @@ import contextlib
 import mmap
 import os
 from collections.abc import Iterable
+from stat import S_ISDIR, S_ISREG
 
 from tfio_fs.errors import InvalidArgumentError, raise_interruption
 from tfio_fs.filesystem import (
@@ -20,6 +21,7 @@ from tfio_fs.filesystem import (
     WriteMode,
 )
 from tfio_fs.logic import uri
+from tfio_fs.stores.local import paths
 from tfio_fs.stores.local.reading import LocalReader, describe
 from tfio_fs.stores.local.writing import open_upload
 
@@ -80,10 +82,10 @@ class LocalFileSystem(FileSystem):
         return os.listdir(path)
 
     def is_link(self, path: str) -> bool:
-        return os.path.islink(path)
+        return paths.is_link(path)
 
     def real_path(self, path: str) -> str:
-        return os.path.realpath(path)
+        return paths.real_path(path)
 
     def open_upload(
         self,
@@ -131,9 +133,9 @@ class LocalFileSystem(FileSystem):
         if options.exclusive and _moved_by_link(source, target):
             return
         onto_own_file = (
-            os.path.islink(source)
-            and not os.path.islink(target)
-            and os.path.realpath(source) == os.path.realpath(target)
+            paths.is_link(source)
+            and not paths.is_link(target)
+            and paths.real_path(source) == paths.real_path(target)
         )
         if onto_own_file:  # renaming would replace the data with a link to itself
             os.unlink(source)
@@ -162,10 +164,9 @@ def _moved_by_link(source: str, target: str) -> bool:
 def _not_a_file(entry: os.DirEntry[str]) -> Entry:
     if entry.is_dir(follow_symlinks=False):
         return Entry(entry.name, True)
-    # These, unlike DirEntry's methods, do not raise for a link that loops.
-    is_directory = os.path.isdir(entry)
-    special = not (is_directory or os.path.isfile(entry)) and os.path.exists(entry)
-    return Entry(entry.name, is_directory, None, entry.is_symlink(), special)
+    mode = paths.mode_of(entry.path)  # DirEntry's methods would raise for a link that loops
+    special = bool(mode) and not (S_ISDIR(mode) or S_ISREG(mode))
+    return Entry(entry.name, S_ISDIR(mode), None, entry.is_symlink(), special)
 
 
 def _store(upload: Upload, chunks: Iterable[bytes]) -> FileStat | None:

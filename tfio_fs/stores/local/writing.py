@@ -18,6 +18,7 @@ from tfio_fs import errors
 from tfio_fs.filesystem import FileStat, Upload, WriteMode
 from tfio_fs.runtime.descriptors import UNNAMED, open_owned, temporary_file
 from tfio_fs.runtime.pool import sleep
+from tfio_fs.stores.local import paths
 from tfio_fs.stores.local.attributes import imitate
 from tfio_fs.stores.local.reading import describe
 
@@ -56,8 +57,8 @@ def open_upload(
     if old and not os.access(path, os.W_OK, effective_ids=True):
         raise errors.PermissionDeniedError("the file is read-only")
     special = bool(old) and path.startswith(_SPECIAL)
-    if mode != "x" and not special and os.path.islink(path):
-        path = os.path.realpath(path)
+    if mode != "x" and not special and paths.is_link(path):
+        path = paths.real_path(path)
     elif not path.startswith("/"):  # the working directory may change before the commit
         path = os.path.join(os.getcwd(), path)
     if mode == "a":
