@@ -189,7 +189,8 @@ class Env:
     def _refuse_collapsed_uri(self, path: str) -> None:
         for found in uris.collapsed_schemes(path):
             # Deeper in a path, as after Path.resolve(), it is refused unless that folder exists.
-            is_folder = found.start() and os.path.isdir(path[: found.end()])
+            start = found.start()
+            is_folder = path[:start] == "./" or (start and os.path.isdir(path[: found.end()]))
             if not is_folder and self._registry.knows(found[1].lower()):
                 raise errors.InvalidArgumentError(
                     f"{errors.redact(path.replace(':/', '://', 1))!r} has lost a slash after its "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
@@ -88,15 +87,12 @@ class Store:
         return options._replace(**{k: v for k, v in open_.items() if self.takes(k, method)})
 
 
-def _has_options(method: Callable[..., Any]) -> bool:
-    return "options" in _parameters(getattr(method, "__func__", method))
-
-
-@functools.lru_cache(256)
-def _parameters(function: Callable[..., Any]) -> list[str]:
-    import inspect  # slow to import, and seldom needed
-
-    return list(inspect.signature(function).parameters)
+def _has_options(method: Any) -> bool:
+    """Without `inspect`, which is slow to import, and cannot be imported as Python ends."""
+    while hasattr(method, "__wrapped__"):
+        method = method.__wrapped__
+    code = method.__code__
+    return "options" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
 
 class Location:

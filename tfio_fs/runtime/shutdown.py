@@ -35,8 +35,10 @@ def at_end(call: Callable[[], None]) -> None:
 
 def is_crashing() -> bool:
     """Whether the program is ending on an uncaught exception. At a prompt, none ends it."""
+    last = getattr(sys, "last_traceback", None)  # pytest sets it too, but not from the bottom frame
     return (
-        hasattr(sys, "last_value")
+        last is not None
+        and last.tb_frame.f_back is None
         and not (hasattr(sys, "ps1") or sys.flags.inspect)
         and not threading.main_thread().is_alive()
     )

@@ -1,4 +1,4 @@
-"""Telling whether a wrapper is closing a file because of an exception.
+"""What the wrappers around a file are doing.
 
 io.TextIOWrapper, contextlib.closing, fsspec.open and the like call a bare `close()` whether their
 `with` block ended well or not. Publishing then would replace a good file with half of one, and only
@@ -7,24 +7,57 @@ the callers' frames tell the two apart. Nothing else in this package looks at th
 
 from __future__ import annotations
 
+import gc
+import io
+import itertools
 import opcode
 import sys
+from collections.abc import Iterator
 from types import FrameType
 
 _EXITING_WITH = opcode.opmap["WITH_EXCEPT_START"]
 
 
+def _callers() -> Iterator[FrameType]:
+    frame = sys._getframe(1).f_back  # documented, for all its underscore
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _is_exit(frame: FrameType) -> bool:
+    return frame.f_code.co_name in ("__exit__", "__aexit__")
+
+
+def _is_leaving_block(frame: FrameType) -> bool:
+    """The only sign of an `__exit__` that is written in C, and so has no frame."""
+    return frame.f_code.co_code[frame.f_lasti] == _EXITING_WITH
+
+
 def wrapper_is_failing(known: BaseException | None) -> bool:
     """Whether a caller is the exit of a block that an exception other than `known` is leaving."""
     handling = sys.exception() not in (None, known)
-    frame: FrameType | None = sys._getframe()  # documented, for all its underscore
-    while frame is not None:
-        if frame.f_code.co_name in ("__exit__", "__aexit__"):
+    for frame in _callers():
+        if _is_exit(frame):
             if _was_given_exception(frame, known):
                 return True
-        elif handling and frame.f_code.co_code[frame.f_lasti] == _EXITING_WITH:
-            return True  # its __exit__ may be written in C, and have no frame
-        frame = frame.f_back
+        elif handling and _is_leaving_block(frame):
+            return True
+    return False
+
+
+def flush_is_part_of_failing_close(known: BaseException | None) -> bool:
+    """The wrappers of `io` flush as they close. In any other `__exit__`, a flush is the user's."""
+    if sys.exception() in (None, known):
+        return False
+    for called, frame in itertools.pairwise(_callers()):
+        if _is_exit(frame):
+            in_contextlib = [
+                each.f_globals.get("__name__") == "contextlib" for each in (called, frame)
+            ]
+            return "ExitStack" in frame.f_code.co_qualname and in_contextlib == [False, True]
+        if _is_leaving_block(frame):
+            return True
     return False
 
 
@@ -35,3 +68,17 @@ def _was_given_exception(frame: FrameType, known: BaseException | None) -> bool:
             if isinstance(value, BaseException) and value is not known:
                 return True
     return False
+
+
+def drain_wrappers(file: object, closing: bool = True) -> None:
+    """At exit, do now what their finalizers would do when too little is left to publish it."""
+    holders = gc.get_referrers(file)
+    holders += gc.get_referrers(*[each for each in holders if type(each) is dict])
+    for wrapper in holders:
+        if issubclass(type(wrapper), io.TextIOWrapper | io.BufferedWriter):
+            drain_wrappers(wrapper, closing)
+            if not wrapper.closed:
+                wrapper.flush()
+        elif closing and io.IOBase in type(wrapper).__mro__:  # such as gzip, with its trailer
+            drain_wrappers(wrapper, closing=False)
+            wrapper.close()

@@ -20,7 +20,11 @@ from tfio_fs.logic.ranges import position_after_seek
 from tfio_fs.runtime import fork, log, shutdown
 from tfio_fs.writing.drafts import Draft
 from tfio_fs.writing.endings import ACTIONS, REASONS, Action, Event, State
-from tfio_fs.writing.wrappers import wrapper_is_failing
+from tfio_fs.writing.wrappers import (
+    drain_wrappers,
+    flush_is_part_of_failing_close,
+    wrapper_is_failing,
+)
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
@@ -41,7 +45,14 @@ def _end_collected(phase: str, details: object, collected: Any = _collected) -> 
 
 def _end_unfinished() -> None:
     for writer, outermost in list(_unfinished.items()):
-        writer.end_unattended(Event.LEFT_OPEN, getattr(outermost(), "drain", bool))
+        writer.end_unattended(Event.LEFT_OPEN, partial(_drain_all, outermost()))
+
+
+def _drain_all(file: Any) -> None:
+    if file is not None:
+        drain_wrappers(file)
+        if not file.closed:
+            file.drain()
 
 
 class Writer(io.RawIOBase):
@@ -88,6 +99,8 @@ class Writer(io.RawIOBase):
         try:
             if action not in (Action.DISCARD, Action.WARN) and not self.closed:
                 drain()
+                if self._state is State.CLOSED:  # draining has closed a wrapper, and so this
+                    return
             if action in (Action.PUBLISH, Action.FINISH):
                 self._publish(durable=event is Event.SYNC)
         except BaseException as error:
@@ -106,12 +119,15 @@ class Writer(io.RawIOBase):
         if self._busy_thread == threading.get_ident():  # what it logs waits for the next flush
             return
         drain()
-        if self._flush_publishes and not self.wrapper_is_dropped:
-            try:
-                log.flushing.add(self)
-                self.happen(Event.FLUSH, bool)
-            finally:
-                log.flushing.discard(self)
+        if not self._flush_publishes or self.wrapper_is_dropped:
+            return
+        if "a" not in self.mode and flush_is_part_of_failing_close(self._handled_at_open):
+            return
+        try:
+            log.flushing.add(self)
+            self.happen(Event.FLUSH, bool)
+        finally:
+            log.flushing.discard(self)
 
     def close_called(self, drain: Callable[[], object]) -> None:
         self.check_not_failed()
