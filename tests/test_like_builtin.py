@@ -87,6 +87,7 @@ def test_against_the_builtin(place, tmp_path_factory):
         if isinstance(theirs, Exception):
             return
         assert ours.mode == theirs.mode or mode == "w+b"  # which Python before 3.14 calls "rb+"
+        theirs.seekable()  # or it would take a failed seek for the answer
         for method, *args in [*calls, ("close",)]:
             expected = attempt(getattr(theirs, method), *args)
             assert_alike(attempt(getattr(ours, method), *args), expected)

@@ -82,3 +82,24 @@ def finish(process, status=0, seconds=90):
 
 def run(script, *args, **options):
     return finish(start(script, *args, **options))
+
+
+def round_trips(bucket, call):
+    """The longest chain of requests in which each was sent after the last was answered."""
+    answered = 0
+
+    def hold(record):
+        nonlocal answered
+        place = answered + 1
+        time.sleep(0.3)  # for those that are sent together to arrive
+        answered = max(answered, place)
+
+    bucket.proxy.clear()
+    bucket.proxy.answer(hold, times=None)
+    call()
+    return answered
+
+
+def write(env, uri, data, mode="wb", **options):
+    with env.open(uri, mode, **options) as f:
+        f.write(data)

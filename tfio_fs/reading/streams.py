@@ -127,6 +127,7 @@ class _Raw(io.RawIOBase):
             self.closed = True  # type: ignore[misc]
             _open_streams.pop(id(self), None)
             reader.close()
+            super().close()
 
     def __del__(self) -> None:
         if hasattr(self, "closed") and not self.closed and not sys.is_finalizing():

@@ -10,6 +10,7 @@ import base64
 import errno
 import functools
 import io
+import socket
 import ssl
 import time
 import urllib.request
@@ -17,7 +18,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from itertools import chain
-from typing import IO, Any
+from typing import IO
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import urllib3.connection
@@ -152,12 +153,13 @@ class Endpoint:
             return task.result()
         except (OSError, urllib3.exceptions.HTTPError, ValueError) as error:
             errors.raise_interruption(error)
-            cause: Any = error.__cause__ or error
+            cause = error.__cause__ or error
             if isinstance(error, ssl.SSLCertVerificationError):
                 reason = f"{error}; name its authority with ca_file"
                 raise errors.FailedPreconditionError(reason) from error
-            if getattr(cause, "errno", None) in (errno.EMFILE, errno.ENFILE):
-                idle.clear()
+            if _lacks_descriptors(cause):
+                if idle.clear():
+                    return self._connect()
                 raise errors.ResourceExhaustedError("out of file descriptors") from error
             raise errors.UnreachableError(f"cannot connect to {self.origin} ({cause})") from error
 
@@ -184,6 +186,15 @@ class Endpoint:
         made.connect()
         sock, made.sock = made.sock, None
         return Connection(sock, self._key)
+
+
+def _lacks_descriptors(cause: BaseException) -> bool:
+    if isinstance(cause, socket.gaierror):  # which then says that there is no such name
+        try:
+            socket.socket().close()
+        except OSError as error:
+            cause = errors.classify(error)
+    return getattr(cause, "errno", None) in (errno.EMFILE, errno.ENFILE)
 
 
 @functools.lru_cache(1024)

@@ -231,8 +231,10 @@ class _Idle:
             self._swept_at = now
             start_thread(self._sweep)
 
-    def clear(self, key: Hashable = None) -> None:
-        self._drop([each for each in list(self._since) if key is None or each.key is key])
+    def clear(self, key: Hashable = None) -> bool:
+        """Says whether there were any."""
+        self._drop(found := [each for each in list(self._since) if key in (None, each.key)])
+        return bool(found)
 
     def _drop(self, connections: list[Connection]) -> None:
         for connection in connections:

@@ -285,7 +285,7 @@ class Spool(Draft):
         return self._file.raw.readinto(buffer) or 0
 
     def write(self, data: memoryview) -> Draft:
-        if self._kind == "a":
+        if self._kind == "a" and data:
             self._file.raw.seek(0, os.SEEK_END)
         self._unchanged = min(self._unchanged, self.tell()) if data else self._unchanged
         while data:
