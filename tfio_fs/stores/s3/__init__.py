@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 from urllib.parse import unquote_plus, urlencode, urlsplit
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from tfio_fs import errors
 from tfio_fs.filesystem import FileStat, Options
+from tfio_fs.logic.canonical import digest
 from tfio_fs.logic.parts import Limits
 from tfio_fs.logic.uri import split_bucket
 from tfio_fs.objectstore import Download, ObjectStore, Page
 from tfio_fs.stores.s3 import failures, headers
 from tfio_fs.stores.s3.bucket import Bucket
 from tfio_fs.stores.s3.client import Client
-from tfio_fs.stores.s3.config import Config
+from tfio_fs.stores.s3.config import Config, arguments_from_environment
 from tfio_fs.stores.s3.session import SETUP
 from tfio_fs.transport.ranges import content_range, range_headers
 
 _MAX_KEY = 1024
+_MOST_VARIANTS = 32
 _LONGEST_SIGNATURE = 7 * 24 * 3600
 _NAMESPACE = {"xmlns": "http://s3.amazonaws.com/doc/2006-03-01/"}
 _not_for_xml = re.compile(r"[\x00-\x1f\ufffe\uffff]").search
@@ -56,7 +59,9 @@ def _required(root: Element, tag: str) -> str:
 def _listed(item: Element) -> FileStat:
     # Whole seconds, since a listing may be more precise than a header.
     seconds = int(datetime.fromisoformat(item.findtext("LastModified", "")).timestamp())
-    return FileStat(int(item.findtext("Size", "")), seconds * 10**9, False, item.findtext("ETag"))
+    stat = FileStat(int(item.findtext("Size", "")), seconds * 10**9, False, item.findtext("ETag"))
+    kind = item.findtext("StorageClass") or "STANDARD"
+    return stat if kind == "STANDARD" else stat._replace(details={"x-amz-storage-class": kind})
 
 
 def _version(item: Element) -> FileStat:
@@ -67,7 +72,7 @@ def _version(item: Element) -> FileStat:
 
 
 class S3FileSystem(ObjectStore):
-    """Thread-safe. What is not given comes from boto3's own settings and credential chain.
+    """Thread-safe. What is not given comes from `TFIO_FS_S3_<ARGUMENT>`, and then from boto3.
 
     `buckets` maps a bucket's name to the arguments that differ for it.
     """
@@ -80,36 +85,87 @@ class S3FileSystem(ObjectStore):
         *,
         region: str | None = None,
         profile: str | None = None,
-        anonymous: bool = False,
-        requester_pays: bool = False,
+        anonymous: bool | None = None,
+        requester_pays: bool | None = None,
         ca_file: str | os.PathLike[str] | None = None,
         credentials: tuple[str, ...] | None = None,
         upload_args: Mapping[str, Any] | None = None,
         part_size: int | str | None = None,
+        verify: bool | None = None,
+        bucket_owner: str | None = None,
+        botocore_config: Mapping[str, Any] | None = None,
         buckets: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
-        self._config = Config().changed(
-            {
-                "endpoint": endpoint,
-                "region": region,
-                "profile": profile,
-                "anonymous": anonymous,
-                "requester_pays": requester_pays,
-                "ca_file": ca_file,
-                "credentials": credentials,
-                "upload_args": upload_args,
-                "part_size": part_size,
-            }
+        inherited = arguments_from_environment()
+        buckets = {**inherited.pop("buckets", {}), **(buckets or {})}
+        self._config = (
+            Config()
+            .changed(inherited)
+            .overlaid(
+                {
+                    "endpoint": endpoint,
+                    "region": region,
+                    "profile": profile,
+                    "anonymous": anonymous,
+                    "requester_pays": requester_pays,
+                    "ca_file": ca_file,
+                    "credentials": credentials,
+                    "upload_args": upload_args,
+                    "part_size": part_size,
+                    "verify": verify,
+                    "bucket_owner": bucket_owner,
+                    "botocore_config": botocore_config,
+                }
+            )
         )
-        self._overrides = {name: self._config.changed(o) for name, o in (buckets or {}).items()}
+        self._overrides = {name: self._config.changed(o) for name, o in buckets.items()}
         self._clients: dict[str | None, Client] = {}
         self._buckets: dict[str, Bucket] = {}
+        self._variants: dict[str, Self] = {}  # the least recently used first
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_clients": {}, "_buckets": {}}
+        return super().__getstate__() | {"_clients": {}, "_buckets": {}, "_variants": {}}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._config!r})"
+
+    def with_arguments(self, **arguments: Any) -> Self:
+        """This filesystem with those arguments on top, in every bucket.
+
+        Equal arguments give the same object while it is among the recently used. Those that
+        differ only in `upload_args` share a session.
+        """
+        upload_args = arguments.pop("upload_args", None)
+        return self._variant(arguments)._variant({"upload_args": upload_args or None})
+
+    def _variant(self, arguments: Mapping[str, Any]) -> Self:
+        if all(value is None for value in arguments.values()):
+            return self
+        config = self._config.overlaid(arguments)
+        overrides = {name: old.overlaid(arguments) for name, old in self._overrides.items()}
+        if (config, overrides) == (self._config, self._overrides):
+            return self
+        key = digest([config, overrides])
+        with SETUP:
+            if (variant := self._variants.pop(key, None)) is None:
+                variant = copy.copy(self)
+                variant._config, variant._overrides = config, overrides
+                if "upload_args" in arguments:
+                    variant._clients = self._clients
+            self._variants[key] = variant
+            if len(self._variants) > _MOST_VARIANTS:
+                # Cached blocks may keep it alive for long, but need not keep its large sessions.
+                oldest = self._variants.pop(next(iter(self._variants)))
+                for client in (
+                    oldest._clients.values() if oldest._clients is not self._clients else ()
+                ):
+                    client.drop_session()
+        return variant
+
+    def call(self, operation: str, **params: Any) -> dict[str, Any]:
+        """Any method of boto3's S3 client, with these settings. botocore sends and retries it."""
+        bucket = self._split(params.get("Bucket", ""))[0]
+        return bucket.call(operation, params)
 
     def _split(self, key: str) -> tuple[Bucket, str]:
         name, within = split_bucket(key)
@@ -145,11 +201,12 @@ class S3FileSystem(ObjectStore):
         found = re.fullmatch(r'"?([0-9a-f]{32}(-\d+)?)"?', stat.version or "")
         return found[1] if found and self._split(path)[0].etags_are_md5 else None
 
-    def sign_url(self, key: str, seconds: int, method: str) -> str:
+    def sign_url(self, key: str, seconds: int, method: str, **params: Any) -> str:
+        """`params` are those of boto3's `get_object` or `put_object`."""
         if seconds > _LONGEST_SIGNATURE:
             raise errors.InvalidArgumentError("S3 signs a URL for seven days at most")
         bucket, key = self._split(key)
-        return bucket.sign(key, seconds, method)
+        return bucket.sign(key, seconds, method, params)
 
     # Reading
 

@@ -81,17 +81,31 @@ class Bucket:
             raise
         return reply
 
-    def sign(self, key: str, seconds: int, method: str) -> str:
-        if not self._is_located:  # a refusal will do, since a redirect comes before it
+    def _locate(self) -> None:
+        """Learn the bucket's region, for what botocore does in our place."""
+        if (
+            self.name and not self._is_located
+        ):  # a refusal will do, since a redirect comes before it
             with errors.ignoring(OSError):
                 self.client.call("HEAD", self.name, None)
             self._is_located = True
+
+    def call(self, operation: str, params: Mapping[str, Any]) -> dict[str, Any]:
+        self._locate()
+        config = self.client.config
+        usual = {**self._upload_args, "ExpectedBucketOwner": config.bucket_owner}
+        usual["RequestPayer"] = "requester" if config.requester_pays else None
+        return self.client.session.call(self.name, operation, params, usual)
+
+    def sign(self, key: str, seconds: int, method: str, given: Mapping[str, Any]) -> str:
+        self._locate()
         # Encryption is part of the signature, so that a PUT without it fails.
         wanted = "SSECustomer" if method == "GET" else ("SSE", "ServerSideEncryption")
         params = {
             name: value for name, value in self._upload_args.items() if name.startswith(wanted)
         }
         params |= {"RequestPayer": "requester"} if self.client.config.requester_pays else {}
+        params |= given
         return self.client.session.presign(method, seconds, Bucket=self.name, Key=key, **params)
 
     def with_checksum(

@@ -46,11 +46,13 @@ class Client:
 
     def __init__(self, config: Config) -> None:
         self.config = config.with_environment()
-        self.after_fork()
+        self.drop_session()
         fork.repair(self)
 
-    def after_fork(self) -> None:
+    def drop_session(self) -> None:
         self._session: Session | None = None
+
+    after_fork = drop_session
 
     @property
     def session(self) -> Session:
@@ -130,6 +132,8 @@ class Client:
         headers["host"] = route.endpoint.host
         if self.config.requester_pays:
             headers["x-amz-request-payer"] = "requester"
+        if self.config.bucket_owner:
+            headers["x-amz-expected-bucket-owner"] = self.config.bucket_owner
         if method in ("PUT", "POST"):
             headers["content-length"] = str(body.seek(0, os.SEEK_END) if body else 0)
         # A body is covered by its signed checksum header, which is far cheaper than SHA-256.

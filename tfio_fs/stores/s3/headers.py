@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 import zlib
 from collections.abc import Mapping
 from typing import IO, Any
@@ -62,6 +63,9 @@ def from_upload_args(client: Any, arguments: Mapping[str, Any]) -> dict[str, str
         raise errors.InvalidArgumentError(f"in upload_args, {shown}") from None
     if found.get(ALGORITHM, "CRC32") not in ("CRC32", "SHA1", "SHA256"):
         raise errors.InvalidArgumentError("ChecksumAlgorithm must be CRC32, SHA1 or SHA256")
+    key = found.get(CUSTOMER_KEY + "key", "")
+    if not re.fullmatch(r"[A-Za-z0-9+/=]*", key):  # `checked_value` would show it
+        raise errors.InvalidArgumentError("beside SSECustomerKeyMD5, the key is given in base64")
     return {name.lower(): checked_value(str(value), name) for name, value in found.items()}
 
 

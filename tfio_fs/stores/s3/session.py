@@ -1,7 +1,7 @@
 """What botocore knows: the keys, where each bucket is, and how to sign for it.
 
-botocore sends nothing for us. It prepares one request for each bucket, which is stopped before it
-is signed, and the route is read off that.
+botocore sends only what `Session.call` is asked for. For the rest, it prepares one request for each
+bucket, which is stopped before it is signed, and the route is read off that.
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ import copy
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import botocore.exceptions as boto
@@ -26,6 +26,7 @@ from botocore.httpsession import get_cert_path
 
 from tfio_fs import errors
 from tfio_fs.runtime import fork
+from tfio_fs.stores.s3 import failures
 from tfio_fs.stores.s3.config import Config, check_endpoint
 from tfio_fs.transport import Endpoint
 
@@ -45,6 +46,8 @@ def _status_errors() -> Iterator[None]:
         errors.raise_interruption(error)
         if isinstance(error, errors.OpError):
             raise
+        if isinstance(error, boto.ParamValidationError) and "value:" in str(error):
+            raise errors.InvalidArgumentError("an argument is of the wrong type") from None
         raise errors.InvalidArgumentError(str(error)) from error
 
 
@@ -76,7 +79,7 @@ class Session:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._clients: dict[tuple[str | None, str | None], Any] = {}
+        self._clients: dict[tuple[str | None, str | None, bool], Any] = {}
         self._routes: dict[tuple[str, bool], Route] = {}
         self._regions: dict[str, str] = {}
         with _status_errors():
@@ -84,21 +87,23 @@ class Session:
             if not _loaders:
                 _loaders.append(core.get_component("data_loader"))
             core.register_component("data_loader", _loaders[0])
-            self.most_attempts = int(core.get_config_variable("max_attempts") or 0) or math.inf
-            wanted = core.get_config_variable("request_checksum_calculation")
-            self.checksums = str(wanted).lower() != "when_required"
             ca_file = config.ca_file or core.get_config_variable("ca_bundle")
         if ca_file and not os.path.isfile(ca_file):
             raise errors.InvalidArgumentError(f"there is no certificate file {ca_file!r}")
-        self.ca_file = str(ca_file or os.environ.get("REQUESTS_CA_BUNDLE") or get_cert_path(True))
+        ca_file = ca_file or os.environ.get("REQUESTS_CA_BUNDLE") or get_cert_path(True)
+        self.ca_file: str | Literal[False] = config.verify and str(ca_file)
+        self.proxies = config.botocore_config.get("proxies")
         if config.credentials:
             core.set_credentials(*config.credentials)
         try:
             self.credentials: Any = None if config.anonymous else core.get_credentials()
         except Exception as error:
             raise _no_keys(error) from error
-        self.endpoint: str = self.client("").meta.endpoint_url
+        resolved = self.client("").meta
+        self.endpoint: str = resolved.endpoint_url
         check_endpoint(self.endpoint)
+        self.most_attempts: float = resolved.config.retries.get("total_max_attempts", math.inf)
+        self.checksums = resolved.config.request_checksum_calculation != "when_required"
 
     def keys(self) -> Any:
         try:
@@ -108,23 +113,48 @@ class Session:
         except Exception as error:  # a RuntimeError, for keys that come already expired
             raise _no_keys(error) from error
 
-    def client(self, bucket: str, signature: str | None = None) -> Any:
+    def client(self, bucket: str, signature: str | None = None, sends: bool = False) -> Any:
         region = self._regions.get(bucket, self._config.region)
         with SETUP, _status_errors():
-            if (region, signature) not in self._clients:
+            if (region, signature, sends) not in self._clients:
                 chosen: Any = UNSIGNED if self._config.anonymous else signature
+                settings = copy.deepcopy(dict(self._config.botocore_config))  # botocore edits it
                 made: Any = self._core.create_client(
                     "s3",
                     region,
                     endpoint_url=self._config.endpoint,
                     verify=self.ca_file,
-                    config=BotoConfig(signature_version=chosen) if chosen else None,
+                    config=BotoConfig(
+                        **settings, **{"signature_version": chosen} if chosen else {}
+                    ),
                 )
-                for operation in ("HeadObject", "CopyObject", "ListBuckets"):
+                for operation in () if sends else ("HeadObject", "CopyObject", "ListBuckets"):
                     made.meta.events.register(f"before-sign.s3.{operation}", _stop)
                 made.meta.events.register("before-sign.s3", _name_payer_in_query)
-                self._clients[region, signature] = made
-            return self._clients[region, signature]
+                self._clients[region, signature, sends] = made
+            return self._clients[region, signature, sends]
+
+    def call(
+        self, bucket: str, operation: str, params: Mapping[str, Any], usual: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """With those of `usual` that the operation takes."""
+        if not self._config.anonymous:
+            self.keys()  # for the error, if there are none
+        client = self.client(bucket, sends=True)
+        if (name := client.meta.method_to_api_mapping.get(operation)) is None:
+            raise errors.InvalidArgumentError(f"S3 has no operation {operation!r}")
+        taken = client.meta.service_model.operation_model(name).input_shape.members
+        defaults = {key: value for key, value in usual.items() if value and key in taken}
+        with _status_errors():
+            try:
+                return dict(getattr(client, operation)(**{**defaults, **params}))
+            except boto.ClientError as error:
+                status, found = error.response["ResponseMetadata"], error.response["Error"]
+                code, message = found.get("Code", ""), found.get("Message", "")
+                raise failures.from_reply(status["HTTPStatusCode"], code, message) from error
+            except (boto.ConnectionError, boto.HTTPClientError) as error:
+                errors.raise_interruption(error)
+                raise errors.UnavailableError(errors.redact(str(error))) from error
 
     def presign(self, method: str, seconds: int, **params: Any) -> str:
         if not self._config.anonymous:
@@ -176,7 +206,7 @@ class Route:
         self._service = signing.get("signing_name", "s3")
         self._signature = signature
         self.is_usual = signature in ("s3v4", "v4")
-        self.endpoint = Endpoint(request.url, session.ca_file)
+        self.endpoint = Endpoint(request.url, session.ca_file, session.proxies)
         #: What precedes a key.
         self.base = urlsplit(request.url).path.removesuffix(_ANY_KEY)
         self.user_agent: str = client.meta.config.user_agent
