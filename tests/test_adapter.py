@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import os
 import pickle
 import subprocess
 import sys
@@ -291,7 +292,7 @@ def test_a_keyword_that_is_not_honoured_is_refused(tmp_path):
             (fs.open, "/f", "wb"),
             (fs.cat_file, "/f"),
             (fs.cat, ["/f"]),
-            (fs.cat_ranges, ["/f"], 0, 1),
+            (fs.cat_ranges, ["/f"], 0, 1, None, "raise"),
             (fs.info, "/f"),
             (fs.pipe, "/f", b""),
             (fs.get, "/f", local),
@@ -302,3 +303,32 @@ def test_a_keyword_that_is_not_honoured_is_refused(tmp_path):
             with pytest.raises(OSError, match=keyword):
                 call(*args, **{keyword: "x"})
     assert tree(fs, "") == {"f": "new"}
+
+
+def test_copy_passes_over_a_missing_source_only_if_asked(where):
+    fs, top = where
+    fill(fs, top, "a")
+    sources, targets = [f"{top}/missing", f"{top}/a"], [f"{top}/b", f"{top}/c"]
+    with pytest.raises(FileNotFoundError):
+        fs.copy(sources, targets)
+    fs.copy(sources, targets, on_error="ignore")
+    assert tree(fs, top) == {"a": "a", "c": "a"}
+
+
+def test_a_final_slash_deletes_no_file(where):
+    fs, top = where
+    fill(fs, top, "f")
+    for recursive in (False, True):
+        with pytest.raises(OSError):
+            fs.rm(f"{top}/f/", recursive=recursive)
+    assert tree(fs, top) == {"f": "f"}
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, lambda path: os.symlink("..", path)])
+def test_put_refuses_a_pipe_or_a_loop(s3, tmp_path, make):
+    (tmp_path / "d").mkdir()
+    (tmp_path / "a").touch()
+    make(tmp_path / "d/odd")
+    with pytest.raises(errors.FailedPreconditionError):
+        tfio_fs.as_fsspec("s3", s3.env).put(str(tmp_path), f"{s3.name}/t", recursive=True)
+    assert s3.keys() == []

@@ -27,13 +27,13 @@ class Fixtures(abstract.AbstractFixtures):
 
     @pytest.fixture
     def fs_path(self, fs, request, tmp_path):
-        top = request.getfixturevalue("on_s3")[1] if fs.protocol == "s3" else tmp_path
+        top = request.getfixturevalue("on_s3")[1] if "s3" in fs.protocol else tmp_path
         fs.makedirs(path := f"{top}/{uuid.uuid4().hex}")
         return path
 
     @pytest.fixture
     def supports_empty_directories(self, fs):
-        return fs.protocol != "s3"  # as in s3fs, a directory goes with its last file
+        return "s3" not in fs.protocol  # as in s3fs, a directory goes with its last file
 
     @pytest.fixture
     def fs_join(self):

@@ -3,16 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from glob import has_magic
 from typing import Any
 
-from tfio_fs import errors
-from tfio_fs.adapter.queries import Queries, refuse_unknown
+from fsspec.spec import AbstractBufferedFile
 
+from tfio_fs import errors
+from tfio_fs.adapter.queries import Queries, as_list, refuse_unknown
+from tfio_fs.filesystem import FileStat
+from tfio_fs.logic import uri as uris
+
+#: The keywords that say what to store with a file.
+ATTRIBUTES = ("content_type", "metadata")
 _TEXT = ("encoding", "errors", "newline")
 
 
+def is_exclusive(mode: str) -> bool:
+    if mode not in ("create", "overwrite"):
+        raise errors.InvalidArgumentError(f"mode is 'create' or 'overwrite', not {mode!r}")
+    return mode == "create"
+
+
 class Contents(Queries):
+    default_block_size = AbstractBufferedFile.DEFAULT_BLOCK_SIZE
+
     def _with_parents(self, path: Any, action: Callable[[], Any]) -> Any:
         """fsspec's programs expect a write to make its parents."""
         try:
@@ -23,6 +38,8 @@ class Contents(Queries):
         self.makedirs(self._parent(path), exist_ok=True)
         return action()
 
+    # Files
+
     def open(
         self,
         path: Any,
@@ -30,37 +47,68 @@ class Contents(Queries):
         block_size: Any = None,
         cache_options: Any = None,
         compression: str | None = None,
+        autocommit: bool | None = None,
         **kwargs: Any,
     ) -> Any:
-        refuse_unknown(kwargs, *_TEXT, "autocommit")
-        text: Any = {} if "b" in mode else {name: kwargs.get(name) for name in _TEXT}
-        deferred = mode.strip("bt") != "r" and not kwargs.get("autocommit", not self._intrans)
-
-        def start() -> Any:
-            publish = "commit" if deferred else "close"
-            return self.env.open(
-                self._exact_uri(path), mode, compression=compression, publish=publish, **text
-            )
-
+        text = {name: kwargs.pop(name, None) for name in _TEXT}
+        how: Any = {"compression": compression, **({} if "b" in mode else text)}
+        name, block_size = self._strip_protocol(path), block_size or self.default_block_size
+        if mode.strip("bt") == "r":
+            fs, keywords = self._take(kwargs, "version_id")
+            return fs._labelled(fs._open_to_read(path, mode, **how, **keywords), name, block_size)
+        replaces = ("exclusive",) if "w" in mode or "x" in mode else ()
+        fs, keywords = self._take(kwargs, *ATTRIBUTES, "if_version", *replaces)
+        mode = mode.replace("w", "x") if keywords.pop("exclusive", False) else mode
+        deferred = self._intrans if autocommit is None else not autocommit
+        how |= keywords | {"publish": "commit" if deferred else "close"}
+        start = partial(fs.env.open, self._exact_uri(path), mode, **how)
         file = start() if "r" in mode else self._with_parents(path, start)
-        if deferred:
-            self.transaction.files.append(file)
+        try:
+            if deferred:
+                self.transaction.files.append(file)
+            return fs._labelled(file, name, block_size)
+        except BaseException:  # dropped after an interrupt, it would publish an empty file
+            file.discard()
+            raise
+
+    def _open_to_read(self, path: Any, mode: str, version_id: Any = None, **how: Any) -> Any:
+        uri, version_id = self._address(path, version_id)
+        return self.env.open(uri, mode, version_id=version_id, **how)
+
+    def _labelled(self, file: Any, name: str, block_size: int) -> Any:
+        """Give it what programs look for on fsspec's own files."""
+        file.fs, file.path, file.full_name = self, name, self.unstrip_protocol(name)
+        file.blocksize = block_size
+        if stat := getattr(file, "stat", None):
+            file.details = self._describe(name, stat)
+            file.info = file.details.copy
         return file
 
     def _open(self, path: Any, mode: str = "rb", **kwargs: Any) -> Any:
         """What fsspec's caching filesystems call."""
-        return self.open(path, mode, **kwargs)
+        if mode != "rb" or kwargs.get("cache_type") != "none":
+            return self.open(path, mode, **kwargs)
+        # `blockcache::` puts its own cache into one of fsspec's files, which calls `cat_file`.
+        fs, _ = self._take(kwargs, "autocommit")
+        block_size, size = kwargs.get("block_size") or self.default_block_size, kwargs.get("size")
+        return AbstractBufferedFile(fs, path, mode, block_size, cache_type="none", size=size)
+
+    # Reading
 
     def cat_file(
         self, path: Any, start: int | None = None, end: int | None = None, **kw: Any
     ) -> Any:
-        refuse_unknown(kw)
-        if not start and end is None:
-            return self.env.read_bytes(self._uri(path))
-        return self._slices(path, [(start, end)])[0]
+        fs, keywords = self._take(kw, "version_id")
+        if start or end is not None:
+            return fs._slices(path, [slice(start, end)], **keywords)[0]
+        uri, version_id = self._address(path, **keywords)
+        return fs.env.read_bytes(uri, version_id=version_id)
 
-    def _slices(self, path: Any, bounds: list[tuple[int | None, int | None]]) -> list[bytes]:
-        return self.env.read_slices(self._uri(path), [slice(*pair) for pair in bounds])
+    def _slices(self, path: Any, slices: list[slice], version_id: Any = None) -> list[bytes]:
+        if any(isinstance(each.start, str) for each in slices):
+            raise TypeError("start is a number; pass version_id by its name")
+        uri, version_id = self._address(path, version_id)
+        return self.env.read_slices(uri, slices, version_id=version_id)
 
     def cat_ranges(
         self,
@@ -71,18 +119,18 @@ class Contents(Queries):
         on_error: str = "return",
         **kw: Any,
     ) -> list[Any]:
-        refuse_unknown(kw)
+        fs, keywords = self._take(kw, "version_id")
         starts, ends = (
             x if isinstance(x, list | tuple) else [x] * len(paths) for x in (starts, ends)
         )
-        by_path: dict[str, dict[int, tuple[int | None, int | None]]] = {}
+        by_path: dict[str, dict[int, slice]] = {}
         for i, (path, start, end) in enumerate(zip(paths, starts, ends, strict=True)):
-            by_path.setdefault(path, {})[i] = (start, end)
+            by_path.setdefault(path, {})[i] = slice(start, end)
         results: list[Any] = [None] * len(paths)
 
         def read(path: str) -> None:
             try:
-                found: list[Any] = self._slices(path, list(by_path[path].values()))
+                found: list[Any] = fs._slices(path, list(by_path[path].values()), **keywords)
             except OSError as error:
                 errors.raise_interruption(error)
                 if on_error != "return":
@@ -95,18 +143,19 @@ class Contents(Queries):
         return results
 
     def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **kw: Any) -> Any:
-        many = isinstance(path, list)
-        names = self._strip_protocol(path if many else [path])
+        fs, keywords = self._take(kw, "version_id", "start", "end")
+        many, names = isinstance(path, list), self._strip_protocol(as_list(path))
         if recursive or any(map(has_magic, names)):
-            found, patterned = self._expand(path, recursive, None, True)
+            found, patterned = fs._expand(path, recursive, None, True, on_error != "raise")
             many = many or patterned or list(found) != names
-            names = [name for name, info in found.items() if info["type"] == "file"]
+            missing = [name for name in names if name not in found and not has_magic(name)]
+            names = [name for name, stat in found.items() if not stat.is_directory] + missing
         if not many:
-            return self.cat_file(path, **kw)
+            return fs.cat_file(path, **keywords)
 
         def read(name: str) -> Any:
             try:
-                return self.cat_file(name, **kw)
+                return fs.cat_file(name, **keywords)
             except OSError as error:
                 errors.raise_interruption(error)
                 if on_error == "raise":
@@ -116,29 +165,51 @@ class Contents(Queries):
         pairs = zip(names, self._map(read, names), strict=True)
         return {k: v for k, v in pairs if on_error == "return" or not isinstance(v, OSError)}
 
-    def pipe_file(self, path: Any, value: Any, mode: str = "overwrite", **kwargs: Any) -> None:
-        refuse_unknown(kwargs)
-        uri, overwrite = self._exact_uri(path), mode != "create"
-        if self._intrans:
-            with self.open(path, "wb" if overwrite else "xb") as file:
-                file.write(value)
-        else:
-            self._with_parents(path, lambda: self.env.write_bytes(uri, value, overwrite=overwrite))
+    # Writing
 
-    def pipe(self, path: Any, value: Any = None, **kwargs: Any) -> None:
+    def _pipe(self, path: Any, data: Any, mode: str, **kwargs: Any) -> FileStat | None:
+        """None if a transaction holds it back."""
+        fs, keywords = self._take(kwargs, *ATTRIBUTES, "if_version", "exclusive")
+        exclusive = keywords.pop("exclusive", False) or is_exclusive(mode)
+        uri, data = self._exact_uri(path), data.encode() if isinstance(data, str) else data
+        if self._intrans:
+            with fs.open(path, "xb" if exclusive else "wb", **keywords) as file:
+                file.write(data)
+            return None
+        stat: FileStat = self._with_parents(
+            path, lambda: fs.env.write_bytes(uri, data, overwrite=not exclusive, **keywords)
+        )
+        return stat
+
+    def pipe_file(self, path: Any, value: Any, mode: str = "overwrite", **kwargs: Any) -> Any:
+        self._pipe(path, value, mode, **kwargs)
+
+    def pipe(self, path: Any, value: Any = None, **kwargs: Any) -> Any:
         items = path.items() if isinstance(path, dict) else [(path, value)]
-        self._map(lambda item: self.pipe_file(*item, **kwargs), items)
+        return self._map(lambda item: self.pipe_file(*item, **kwargs), items)
+
+    def touch(self, path: Any, truncate: bool = True, **kwargs: Any) -> Any:
+        if not truncate and self.exists(path):
+            reason = errors.InvalidArgumentError("exists, and its time cannot be changed")
+            raise errors.convert(reason, "touch", self._uri(path))
+        return self.pipe_file(path, b"", **kwargs)
 
     def mkdir(self, path: Any, create_parents: bool = True, **kwargs: Any) -> None:
-        refuse_unknown(kwargs)
+        if kwargs.get("mode") == 0o777 or self._store.implicit_parents:  # UPath always gives one
+            kwargs.pop("mode", None)
+        refuse_unknown({name: value for name, value in kwargs.items() if value}, "exist_ok")
         if create_parents or self._store.implicit_parents:
-            return self.makedirs(path, exist_ok=self._store.implicit_parents)
+            return self.makedirs(path, kwargs.get("exist_ok", False))
         self.env.mkdir(self._uri(path))
 
     def makedirs(self, path: Any, exist_ok: bool = False) -> None:
-        if self._store.implicit_parents:  # as in s3fs, which leaves no markers
+        is_bucket = self._store.buckets and not uris.split_bucket(self._strip_protocol(path))[1]
+        # As in s3fs, which leaves no markers. fsspec calls this before every write.
+        if self._store.implicit_parents and (exist_ok or not is_bucket):
             return
-        if not exist_ok and self.exists(path):
-            taken = errors.AlreadyExistsError("already exists")
-            raise errors.convert(taken, "makedirs", self._uri(path))
+        with errors.reporting("makedirs", self._uri(path)):
+            if not exist_ok and self.exists(path):
+                raise errors.AlreadyExistsError("already exists")
+            if is_bucket and not exist_ok:
+                raise errors.NotFoundError("the bucket does not exist, and is never created here")
         self.env.makedirs(self._uri(path))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from glob import has_magic
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import fsspec
 from fsspec.implementations.local import make_path_posix
@@ -20,42 +20,80 @@ from tfio_fs.filesystem import DIRECTORY, FileStat, FileSystem
 from tfio_fs.logic import uri as uris
 
 Info = dict[str, Any]
+#: By the adapter's names.
+Stats = dict[str, FileStat]
 
-#: Keywords that only tune speed, or that ask for what is done anyway.
-_HINTS = {
-    *("batch_size", "block_size", "cache_options", "cache_type", "chunksize", "fill_cache"),
-    *("max_concurrency", "refresh", "size"),
-}
-
-
-def refuse_unknown(keywords: dict[str, Any], *honoured: str) -> None:
-    """Dropping `version_id` or `ServerSideEncryption` would give or store the wrong bytes."""
-    given = {name for name, value in keywords.items() if value is not None}
-    if unknown := sorted(given - _HINTS - set(honoured)):
-        raise errors.InvalidArgumentError(f"the keywords {unknown} are not taken here")
-
-
-def _info(name: str, stat: FileStat) -> Info:
-    return {
-        "name": name,
-        "size": stat.size,
-        "type": "directory" if stat.is_directory else "file",
-        "mtime": stat.mtime_ns / 1e9,
-        "version": stat.version,
-        "islink": stat.is_link,
+#: Keywords and storage_options that only tune speed, or that ask for what is done anyway.
+HINTS = frozenset(
+    {
+        *("asynchronous", "auto_mkdir", "batch_size", "block", "block_size", "cache_options"),
+        *("cache_type", "chunksize", "default_block_size", "default_cache_type"),
+        *("default_fill_cache", "fill_cache", "listings_expiry_time", "loop", "max_concurrency"),
+        *("max_paths", "refresh", "size", "use_listings_cache"),
     }
+)
 
 
-def is_tree(info: Info) -> bool:
-    return info["type"] == "directory" and not info.get("islink")
+def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+def refuse_unknown(keywords: Mapping[str, Any], *honoured: str, kind: str = "keywords") -> None:
+    """Dropping `version_id` or `ServerSideEncryption` would give or store the wrong bytes."""
+    if keywords and (unknown := sorted(given(keywords).keys() - HINTS - set(honoured))):
+        raise errors.InvalidArgumentError(f"the {kind} {unknown} are not taken here")
+
+
+def is_tree(stat: FileStat) -> bool:
+    return stat.is_directory and not stat.is_link
+
+
+def _check_depth(maxdepth: int | None) -> None:
+    if maxdepth is not None and maxdepth < 1:
+        raise ValueError("maxdepth must be at least 1")
 
 
 class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
     """Names are as in fsspec's own filesystems: `bucket/key` in a bucket store, else `/a/b`."""
 
-    protocol: ClassVar[str]
-    env: ClassVar[Env]
+    #: The Env that the class was made for, and what it calls this filesystem.
+    _env: ClassVar[Env]
+    _scheme: ClassVar[str]
+    #: The schemes that a name may start with.
+    _spellings: ClassVar[tuple[str, ...]]
     _is_local: ClassVar[bool]
+
+    def _configure(self, storage_options: Mapping[str, Any]) -> None:
+        refuse_unknown(storage_options, kind="storage_options")
+
+    @property
+    def env(self) -> Env:
+        return self._env
+
+    @property
+    def _store(self) -> FileSystem:
+        return self.env.get_filesystem(self._scheme)
+
+    def _take(self, keywords: Mapping[str, Any], *honoured: str) -> tuple[Self, dict[str, Any]]:
+        """The adapter to make a call with, and its `honoured` keywords. Others are refused."""
+        self._check(keywords, *honoured)
+        return self, {name: keywords[name] for name in honoured if keywords.get(name) is not None}
+
+    def _check(self, keywords: Mapping[str, Any], *honoured: str) -> None:
+        refuse_unknown(keywords, *honoured)
+        if keywords.get("refresh"):
+            self.invalidate_cache()
+
+    def invalidate_cache(self, path: Any = None) -> None:
+        """Blocks are kept by version, so only `metadata_ttl` can make an answer stale."""
+        if self._env.settings.metadata_ttl:
+            self._env.flush_caches()
+
+    def _map(self, call: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        """In parallel where that pays."""
+        return list((self.env.map if self._store.remote else map)(call, list(items)))
+
+    # Names
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
@@ -64,63 +102,103 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         text = uris.to_text(stringify_path(path))
         scheme, rest = uris.split(text)
         if cls._is_local:
-            name = cls.env.translate_name(text) if scheme else make_path_posix(text)
+            name = cls._env.translate_name(text) if scheme else make_path_posix(text)
         else:
-            name = cls.root_marker + (rest if scheme == cls.protocol else text).lstrip("/")
+            name = cls.root_marker + (rest if scheme in cls._spellings else text).lstrip("/")
         return name.rstrip("/") or cls.root_marker
 
     def _uri(self, path: Any) -> str:
-        return f"{self.protocol}://{self._strip_protocol(path)}"
+        """Terse, since fsspec's programs look for many a key that is not there."""
+        return uris.Terse(f"{self._scheme}://{self._strip_protocol(path)}")
 
     def _exact_uri(self, path: Any) -> str:
         """For a change: with its final slash, which says that it is not a file."""
         uri = self._uri(path)
-        return uri + "/" * (stringify_path(path).endswith("/") and not uri.endswith("/"))
+        return uris.Terse(uri + "/" * (stringify_path(path).endswith("/") and uri[-1] != "/"))
 
-    @property
-    def _store(self) -> FileSystem:
-        return self.env.get_filesystem(self.protocol)
+    def _address(self, path: Any, version_id: str | None = None) -> tuple[str, str | None]:
+        """For a read: the URI and the version."""
+        return self._uri(path), version_id
 
-    def _map(self, call: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        """In parallel where that pays."""
-        return list((self.env.map if self._store.remote else map)(call, list(items)))
+    def _real(self, path: Any) -> str:
+        return self._store.real_path(self.env.translate_name(self._uri(path)))
+
+    # One name
+
+    def _stat(
+        self, path: Any, version_id: str | None = None, follow_links: bool = True
+    ) -> FileStat:
+        uri, version_id = self._address(path, version_id)
+        return self.env.stat(uri, version_id=version_id, follow_links=follow_links)
+
+    def _stat_or_none(self, path: Any, **how: Any) -> FileStat | None:
+        with errors.ignoring(*ABSENT):
+            return self._stat(path, **how)
+        return None
+
+    def _describe(self, name: str, stat: FileStat) -> Info:
+        info = {
+            "name": name,
+            "size": stat.size,
+            "type": "directory" if stat.is_directory else "file",
+            "mtime": stat.mtime_ns / 1e9,
+            "version": stat.version,
+            "islink": stat.is_link,
+        }
+        # Hugging Face datasets tells contents apart by this, or else by a time in whole seconds.
+        return info | {"ETag": stat.version} if stat.version and not self._is_local else info
 
     def info(self, path: Any, **kwargs: Any) -> Info:
-        refuse_unknown(kwargs)
-        return _info(self._strip_protocol(path), self.env.stat(self._uri(path)))
+        fs, keywords = self._take(kwargs, "version_id")
+        return self._describe(self._strip_protocol(path), fs._stat(path, **keywords))
 
     def exists(self, path: Any, **kwargs: Any) -> bool:
-        refuse_unknown(kwargs)
-        return self.env.exists(self._uri(path))
+        fs, keywords = self._take(kwargs, "version_id")
+        return fs._stat_or_none(path, **keywords) is not None
 
     def isdir(self, path: Any) -> bool:
         return self.env.isdir(self._uri(path))
 
     def isfile(self, path: Any) -> bool:
-        return self.env.isfile(self._uri(path))
+        uri, version_id = self._address(path)
+        return self.exists(path) if version_id else self.env.isfile(uri)
 
     def sizes(self, paths: Any) -> list[int]:
         return self._map(self.size, paths)
 
-    def modified(self, path: Any) -> datetime:
-        return datetime.fromtimestamp(self.info(path)["mtime"], UTC)
+    def modified(self, path: Any, version_id: str | None = None, refresh: bool = False) -> datetime:
+        self._check({"refresh": refresh})
+        stat = self._stat(path, version_id)
+        if stat.is_directory and self._store.implicit_parents:
+            raise errors.convert(
+                errors.IsDirectoryError("has no time"), "modified", self._uri(path)
+            )
+        return datetime.fromtimestamp(stat.mtime_ns / 1e9, UTC)
 
-    def _scan(self, name: str, recursive: bool = False, prefix: str = "") -> list[Info]:
+    def sign(self, path: Any, expiration: float = 100, **kwargs: Any) -> str:
+        return self.env.sign(self._uri(path), expiration, **self._take(kwargs, "method")[1])
+
+    # Listings
+
+    def _scan(self, name: str, recursive: bool = False, prefix: str = "") -> list[tuple[str, Any]]:
         top = self._uri(name)
         skip, stem = len(top) + (not top.endswith("/")), name.rstrip("/") + "/" * bool(name)
         found = self.env.scan(top, recursive, prefix=prefix)
-        return [_info(stem + uri[skip:], stat) for uri, stat in found]
+        return [(stem + uri[skip:], stat) for uri, stat in found]
 
-    def ls(self, path: Any, detail: bool = False, **kwargs: Any) -> list[Any]:
-        refuse_unknown(kwargs)
+    def ls(
+        self, path: Any, detail: bool = False, refresh: bool = False, **kwargs: Any
+    ) -> list[Any]:
+        self._check(kwargs | {"refresh": refresh})
         name = self._strip_protocol(path)
         try:
             if not detail:
                 stem = name.rstrip("/") + "/" * bool(name)
                 return [stem + child for child in self.env.listdir(self._uri(name))]
-            return sorted(self._scan(name), key=lambda info: info["name"])
+            return [self._describe(*each) for each in sorted(self._scan(name), key=lambda e: e[0])]
         except NotADirectoryError:
-            return [self.info(name) if detail else self.info(name)["name"]]
+            info = self.info(name)
+            return [info if detail else name]
 
     def walk(
         self, path: Any, maxdepth: Any = None, topdown: bool = True, on_error: Any = None, **kw: Any
@@ -131,14 +209,15 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
             elif on_error == "raise" or not (on_error or isinstance(error, ABSENT)):
                 raise error
 
-        if maxdepth is not None and maxdepth < 1:
-            raise ValueError("maxdepth must be at least 1")
+        self._check(kw, "detail")
+        _check_depth(maxdepth)
         top, rows = self._strip_protocol(path), []
         for uri, dirs, files in self.env.walk(self._uri(top), onerror=report):
             name = self._strip_protocol(uri)
             row: Any = name, dirs[:], files
             if kw.get("detail"):
-                infos = {info["name"].rpartition("/")[2]: info for info in self._scan(name)}
+                listed = self._scan(name) if dirs or files else []
+                infos = {n.rpartition("/")[2]: self._describe(n, stat) for n, stat in listed}
                 row = name, *({n: infos[n] for n in names if n in infos} for names in row[1:])
             if topdown:
                 yield row
@@ -148,19 +227,53 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
             dirs[:] = [] if depth == maxdepth else row[1]
         yield from reversed(rows)
 
-    def _below(self, name: str, maxdepth: Any, prefix: str, follow_links: bool) -> list[Info]:
-        found = level = self._scan(name, maxdepth is None, prefix if maxdepth == 1 else "")
+    def _below(
+        self, top: str, maxdepth: Any, prefix: str = "", follow_links: bool = False
+    ) -> Stats:
+        """Where a flat store has a file and a directory of one name, the file stands for it."""
+
+        def inside(tree: str) -> list[tuple[str, Any]]:
+            with errors.ignoring(*ABSENT):
+                return self._scan(tree, maxdepth is None)
+            return []
+
+        is_whole = maxdepth is None and not prefix
+        found = level = self._scan(top, is_whole, prefix)
         for _ in range(1, maxdepth or sys.maxsize):
-            trees = [
-                info["name"]
-                for info in level
-                if info["type"] == "directory" and (follow_links if info["islink"] else maxdepth)
-            ]
-            if not trees:
+            links = [name for name, stat in level if stat.is_directory and stat.is_link]
+            trees = [name for name, stat in level if is_tree(stat) and not is_whole]
+            if not (trees := trees + list(map(self._unless_loop, links if follow_links else ()))):
                 break
-            scans = self._map(lambda tree: self._scan(tree, maxdepth is None), trees)
-            found = found + (level := [info for scan in scans for info in scan])
-        return found
+            found = found + (level := [each for scan in self._map(inside, trees) for each in scan])
+            is_whole = maxdepth is None
+        return dict(sorted(found, key=lambda each: not each[1].is_directory))
+
+    def _unless_loop(self, link: str) -> str:
+        leads_to, above = self._real(link).rstrip("/") + "/", link
+        while above != (above := self._parent(above)):
+            if f"{self._real(above)}/".startswith(leads_to):
+                loop = errors.FailedPreconditionError("is a link to a directory that holds it")
+                raise errors.convert(loop, "list", self._uri(link))
+        return link
+
+    def _found(self, path: Any, maxdepth: Any, withdirs: bool, prefix: str = "") -> Stats:
+        _check_depth(maxdepth)
+        name = self._strip_protocol(path)
+        folder, _, prefix = prefix.rpartition("/")
+        if folder:
+            name, maxdepth = f"{name}/{folder}", maxdepth and maxdepth - folder.count("/") - 1
+            if maxdepth is not None and maxdepth < 1:
+                return {}
+        try:
+            found = self._below(name, maxdepth, prefix)
+        except ABSENT as error:
+            errors.raise_interruption(error)
+            stat = self._stat_or_none(name) if isinstance(error, NotADirectoryError) else None
+            return {name: stat} if stat else {}
+        found |= {name: DIRECTORY} if name and (found or not prefix) else {}
+        return {
+            name: found[name] for name in sorted(found) if withdirs or not found[name].is_directory
+        }
 
     def find(
         self,
@@ -168,58 +281,88 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         maxdepth: Any = None,
         withdirs: bool = False,
         detail: bool = False,
-        **kw: Any,
+        prefix: str = "",
+        **kwargs: Any,
     ) -> Any:
-        if maxdepth is not None and maxdepth < 1:
-            raise ValueError("maxdepth must be at least 1")
-        name = self._strip_protocol(path)
-        found: dict[str, Info] = {}
-        try:
-            below = self._below(name, maxdepth, kw.get("stem", ""), kw.get("follow_links", False))
-            found = {info["name"]: info for info in below if withdirs or info["type"] == "file"}
-            if withdirs and name:
-                found[name] = _info(name, DIRECTORY)
-        except ABSENT:
-            if self.isfile(name):
-                found[name] = self.info(name)
-        return dict(sorted(found.items())) if detail else sorted(found)
+        self._check(kwargs)
+        found = self._found(path, maxdepth, withdirs, prefix)
+        return (
+            {name: self._describe(name, found[name]) for name in found} if detail else list(found)
+        )
+
+    def du(
+        self, path: Any, total: bool = True, maxdepth: Any = None, withdirs: bool = False, **kw: Any
+    ) -> Any:
+        found = self.find(path, maxdepth, withdirs, True, **kw)
+        sizes = {name: info["size"] for name, info in found.items()}
+        return sum(sizes.values()) if total else sizes
 
     def glob(self, path: Any, maxdepth: Any = None, **kw: Any) -> Any:
         path = stringify_path(path)
+        if not has_magic(path):
+            return super().glob(path, maxdepth, **kw)
         if maxdepth is None and not kw and not re.search(r"\*\*|[\\[]", path):  # both mean the same
             matches = self.env.glob(self._uri(path) + "/" * path.endswith("/"))
             return [match.partition("://")[2].rstrip("/") or self.root_marker for match in matches]
-        stem = re.split(r"[*?[]", path)[0].rpartition("/")[2]
-        return super().glob(path, maxdepth, stem=stem, **kw)  # which hands it to `find`
+        prefix = re.split(r"[*?[]", path)[0].rpartition("/")[2]
+        return super().glob(path, maxdepth, prefix=prefix, **kw)  # which hands it to `find`
+
+    # Patterns
 
     def _expand(
-        self, path: Any, recursive: bool, maxdepth: Any, follow_links: bool = False
-    ) -> tuple[dict[str, Info], bool]:
-        """What a name, pattern or list stands for, and whether a pattern was used."""
-        found: dict[str, Info] = {}
-        patterned = False
+        self, path: Any, recursive: bool, maxdepth: Any, follow_links: bool, lenient: bool = False
+    ) -> tuple[Stats, bool]:
+        """What a name, pattern or list stands for, and whether a pattern was used.
 
-        def match(name: str) -> tuple[dict[str, Info], bool]:
-            if has_magic(name) and not self.exists(name):
-                return self.glob(name, maxdepth, detail=True), True
-            stat = self.env.stat(self._uri(name), follow_links=follow_links)
-            return {name: _info(name, stat)}, False
+        If `lenient`, a missing name is left out.
+        """
 
-        names = self._strip_protocol(list(path) if isinstance(path, list | tuple) else [path])
-        for roots, is_pattern in self._map(match, names):
+        def match(spelled: Any) -> tuple[Stats, bool]:
+            name = self._strip_protocol(spelled)
+            is_optional = lenient or has_magic(name)
+            look = self._stat_or_none if is_optional else self._stat
+            if (stat := look(name, follow_links=follow_links)) is None:
+                infos = self.glob(name, maxdepth, detail=True) if has_magic(name) else {}
+                return {each: _stat_in(info) for each, info in infos.items()}, has_magic(name)
+            if not stat.is_directory and stringify_path(spelled).endswith("/"):
+                if self.isdir(name):  # a flat store may hold both
+                    stat = DIRECTORY
+                elif not follow_links:  # it is about to be deleted
+                    raise errors.convert(errors.NotDirectoryError("is a file"), "list", name)
+            return {name: stat}, False
+
+        _check_depth(maxdepth)
+        found: Stats = {}
+        patterned, paths = False, as_list(path)
+        for roots, is_pattern in self._map(match, paths):
             patterned |= is_pattern
             depth = maxdepth and maxdepth - is_pattern
-            for name, info in roots.items():
+            for name, stat in roots.items():
                 covered = depth is None and name in found
-                found[name] = info
-                opens = info["type"] == "directory" if follow_links else is_tree(info)
+                found[name] = stat
+                opens = stat.is_directory if follow_links else is_tree(stat)
                 if recursive and depth != 0 and opens and not covered:
-                    found |= self.find(name, depth, True, True, follow_links=follow_links)
-        if names and not found:
-            raise errors.NotFoundError(f"nothing matches {path!r}")
+                    with errors.ignoring(*ABSENT):
+                        found |= self._below(name, depth, follow_links=follow_links)
+        if paths and not found:
+            raise errors.NotFoundError(errors.redact(f"nothing matches {path!r}"))
         return dict(sorted(found.items())), patterned
 
     def expand_path(
         self, path: Any, recursive: bool = False, maxdepth: Any = None, **kw: Any
     ) -> Any:
-        return list(self._expand(path, recursive, maxdepth, True)[0])
+        refuse_unknown(kw)
+        names = self._strip_protocol(as_list(path))
+        if not recursive and not any(map(has_magic, names)):
+            return sorted(set(names))
+        return list(self._expand(path, recursive, maxdepth, True, lenient=True)[0])
+
+
+def as_list(path: Any) -> list[Any]:
+    return list(path) if isinstance(path, list | tuple | set) else [path]
+
+
+def _stat_in(info: Info) -> FileStat:
+    """Enough of the stat behind an info to copy that version."""
+    is_directory, mtime_ns = info["type"] == "directory", round(info["mtime"] * 1e6) * 1000
+    return FileStat(info["size"], mtime_ns, is_directory, info["version"], is_link=info["islink"])
