@@ -1,5 +1,8 @@
 """pandas and pyarrow."""
 
+import json
+import pickle
+
 import fsspec.parquet
 import numpy as np
 import pandas as pd
@@ -7,6 +10,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+
+import tfio_fs
 
 pytestmark = pytest.mark.usefixtures("fs")
 FRAME = pd.DataFrame({"n": range(300), "part": ["a", "b c", "d:e"] * 100})
@@ -18,7 +23,7 @@ def same_rows(frame):
 
 def test_read_parquet_goes_through_the_cache(s3):
     uri = s3.put("t.parquet", FRAME.to_parquet())
-    assert same_rows(pd.read_parquet(uri))
+    assert same_rows(pickle.loads(pickle.dumps(pd.read_parquet))(path=uri))
     served = s3.bytes_served
     assert same_rows(pd.read_parquet(uri))
     assert s3.bytes_served == served > 0
@@ -64,3 +69,20 @@ def test_open_parquet_file_fetches_only_its_columns(s3, fs):
     with fsspec.parquet.open_parquet_file(s3.put("t", data), fs=fs, columns=["c3"]) as file:
         assert pq.read_table(file, columns=["c3"]).to_pandas().equals(frame[["c3"]])
     assert s3.bytes_served < len(data) / 4
+
+
+def test_storage_options_and_pandas_s_anonymous_second_try(minio_bucket, monkeypatch):
+    uri = minio_bucket.put("t.csv", FRAME.to_csv(index=False).encode())
+    tfio_fs.register_with_fsspec("s3", env=tfio_fs.Env())
+    options = {"endpoint_url": minio_bucket.endpoint}
+    FRAME.to_parquet(f"{uri}.parquet", storage_options=options)
+    assert same_rows(pd.read_parquet(f"{uri}.parquet", storage_options=options))
+    with pytest.raises(PermissionError):
+        pd.read_csv(uri, storage_options=options | {"key": "testuser", "secret": "wrong"})
+    everyone = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
+    public = {"Statement": [everyone | {"Resource": f"arn:aws:s3:::{minio_bucket.name}/*"}]}
+    policy = json.dumps(public | {"Version": "2012-10-17"})
+    minio_bucket.admin.put_bucket_policy(Bucket=minio_bucket.name, Policy=policy)
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    tfio_fs.register_with_fsspec("s3", env=tfio_fs.Env())
+    assert same_rows(pd.read_csv(uri, storage_options=options))
