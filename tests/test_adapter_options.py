@@ -62,9 +62,9 @@ def test_each_option_reaches_the_request(moto_bucket, tmp_path, monkeypatch):
     profiles = tmp_path / "credentials"
     profiles.write_text("[other]\naws_access_key_id=from-profile\naws_secret_access_key=s\n")
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(profiles))
-    for options, header, expected in SENT:
+    for i, (options, header, expected) in enumerate(SENT):
         moto_bucket.proxy.clear()
-        pickle.loads(pickle.dumps(adapter(moto_bucket, **options))).touch(f"{moto_bucket.uri}/f")
+        pickle.loads(pickle.dumps(adapter(moto_bucket, **options))).touch(f"{moto_bucket.uri}/{i}")
         (sent,) = [request.headers for request in moto_bucket.requests]
         assert expected in sent.get(header, "") if expected else header not in sent, options
 
