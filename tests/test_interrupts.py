@@ -212,10 +212,12 @@ def test_ctrl_c_in_large_reads_spares_other_memory(b):
         stopped = 0
         for delay in range(5, 100, 10):
             try:
-                signal.setitimer(signal.ITIMER_REAL, delay / 1000)
+                signal.setitimer(signal.ITIMER_REAL, delay / 1000, 2)
                 while True:
-                    tfio_fs.open(args[0], "rb").read(40 << 20)
+                    with tfio_fs.open(args[0], "rb") as f:
+                        f.read(40 << 20)
             except KeyboardInterrupt:
+                signal.setitimer(signal.ITIMER_REAL, 0)
                 stopped += 1
             bystander = bytearray(b"x") * (40 << 20)
             tfio_fs.exists(args[0])

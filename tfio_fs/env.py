@@ -41,6 +41,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _MAX_REMEMBERED = 16384
+_MAX_VARIANTS = 64
 _setup = fork.lock()
 
 
@@ -58,6 +59,7 @@ class Env:
     def _reset(self) -> None:
         self._made: Resources | None = None
         self._stores: dict[str, Store] = {}
+        self._variants: ExpiringCache[Env] = ExpiringCache(math.inf, _MAX_VARIANTS)
         self._token = os.urandom(16)
         _envs[self._token] = self
 
@@ -124,15 +126,23 @@ class Env:
         """Serve `scheme://` with a FileSystem, or with a function that makes one when needed."""
         self._registry.register(scheme, filesystem, replace)
         self._stores.pop(scheme.lower(), None)
+        self._variants.clear()
         self._token = os.urandom(16)
         _envs[self._token] = self
 
     def with_scheme(self, scheme: str, filesystem: Provider) -> Env:
-        """An Env that differs in one scheme, and shares this one's cache budget and threads."""
-        other = Env(**self.settings._asdict())
-        other._registry, other._made = self._registry.copy(), self._resources
-        other.register_scheme(scheme, filesystem, replace=True)
-        return other
+        """An Env that differs in one scheme, and shares this one's cache budget and threads.
+
+        Asking again soon for the same filesystem gives the same Env, and so its cached blocks.
+        """
+
+        def make() -> Env:
+            other = Env(**self.settings._asdict())
+            other._registry, other._made = self._registry.copy(), self._resources
+            other.register_scheme(scheme, filesystem, replace=True)
+            return other
+
+        return self._variants.lookup_or_compute((scheme, id(filesystem)), make)
 
     def schemes(self) -> list[str]:
         """The built-in, registered and installed schemes. The empty one is bare paths."""
@@ -327,6 +337,12 @@ class Env:
         return self._stat_or_none(path, "exists") is not None
 
     def isdir(self, path: PathLike) -> bool:
+        if isinstance(path, uris.Terse):
+            location = self._find(path)
+            unsure = errors.ignoring(errors.NotFoundError, errors.PermissionDeniedError)
+            with errors.reporting("isdir", path), unsure:
+                find = location.store.namespace.find_directory
+                return location.remembered("directory", lambda: find(location)) is not None
         found = self._stat_or_none(path, "isdir")
         return found is not None and found.is_directory
 

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tfio_fs.errors import InvalidArgumentError
+from tfio_fs.logic.canonical import parse_switch
 from tfio_fs.logic.sizes import parse_size
-
-_SWITCHES = {"on": True, "true": True, "1": True, "off": False, "false": False, "0": False}
 
 
 class Settings(NamedTuple):
@@ -33,7 +32,7 @@ def _parse(name: str, value: Any, label: str) -> Any:
         if name == "cached":
             if isinstance(value, str):
                 value = dict(pair.split("=") for pair in value.split(","))
-            return {k.strip().lower(): _SWITCHES[str(v).strip().lower()] for k, v in value.items()}
+            return {k.strip().lower(): parse_switch(v, label) for k, v in value.items()}
         number = int(value) if name == "threads" else float(value or 0)
         if number > 0 or (name == "metadata_ttl" and number == 0):
             return number

@@ -49,14 +49,14 @@ def test_nothing_changes_for_someone_who_did_not_ask(python, variables):
 
 
 def test_nothing_is_imported_before_it_is_needed(python):
-    code = f"""
+    code = """
 import sys
 print('fsspec' in sys.modules, 'pandas' in sys.modules)
 import fsspec
 fsspec.filesystem('memory')
-print({OURS}, type(fsspec.__loader__).__name__)
+print('tfio_fs.adapter' in sys.modules or 'botocore' in sys.modules, type(fsspec.__loader__).__name__)
 """
-    assert python(code, TFIO_FS_FSSPEC="s3") == "False False\n['_tfio_fs_hooks'] SourceFileLoader"
+    assert python(code, TFIO_FS_FSSPEC="s3") == "False False\nFalse SourceFileLoader"
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfio_fs import errors
 from tfio_fs.errors import ABSENT, OpError
-from tfio_fs.filesystem import FileStat, FileSystem
+from tfio_fs.filesystem import DIRECTORY, FileStat, FileSystem
 from tfio_fs.logic import uri as uris
 from tfio_fs.objectstore import ObjectStore, first_found, outcome
 
@@ -61,6 +61,10 @@ class _Names:
     def find_file(self, location: Location) -> FileStat | None:
         found = self.find(location, True)
         return found if found and not found.is_directory else None
+
+    def find_directory(self, location: Location) -> FileStat | None:
+        found = self.find(location, True)
+        return found if found and found.is_directory else None
 
 
 class Hierarchy(_Names):
@@ -140,10 +144,10 @@ class Flat(_Names):
     def find(self, location: Location, file_likely: bool) -> FileStat | None:
         if file_likely or not self._has_objects:
             return super().find(location, file_likely)
-        return first_found(self._at_once(location, self.find_file, self._find_directory))
+        return first_found(self._at_once(location, self.find_file, self.find_directory))
 
     def stat(self, location: Location, file_likely: bool) -> FileStat:
-        looks = [self.find_file, self._find_directory, self._parent_is_file]
+        looks = [self.find_file, self.find_directory, self._parent_is_file]
         seen = [outcome(lambda: self.find_file(location))] if file_likely else []
         if seen and isinstance(seen[0], FileStat):
             return seen[0]
@@ -153,6 +157,8 @@ class Flat(_Names):
         raise _below_file() if below_file else errors.NotFoundError("no such file or directory")
 
     def why_no_file(self, location: Location) -> OpError | None:
+        if isinstance(location.uri, uris.Terse):
+            return None
         has_keys, below_file = self._at_once(location, self._has_keys, self._parent_is_file)
         if has_keys is True:
             return errors.IsDirectoryError("is a directory")
@@ -161,7 +167,7 @@ class Flat(_Names):
     def check_directory(self, location: Location) -> None:
         """A name can be a file's and a directory's at once."""
         directory, file, below_file = self._at_once(
-            location, self._find_directory, self.find_file, self._parent_is_file
+            location, self.find_directory, self.find_file, self._parent_is_file
         )
         if not isinstance(directory, FileStat):
             if first_found([file, directory]) or below_file:
@@ -180,7 +186,7 @@ class Flat(_Names):
 
     def check_new_directory(self, location: Location) -> None:
         *seen, below_file = self._at_once(
-            location, self.find_file, self._find_directory, self._parent_is_file
+            location, self.find_file, self.find_directory, self._parent_is_file
         )
         if any(isinstance(found, FileStat) for found in seen):
             raise errors.AlreadyExistsError("already exists")
@@ -208,19 +214,22 @@ class Flat(_Names):
         fs: Any = location.store.fs
         return fs.find_file(location.path) if self._has_objects else super().find_file(location)
 
-    def _find_directory(self, location: Location) -> FileStat | None:
+    def find_directory(self, location: Location) -> FileStat | None:
+        if not self._has_objects:
+            return super().find_directory(location)
+        if isinstance(location.uri, uris.Terse):
+            return DIRECTORY if self._has_keys(location) else None
         fs: Any = location.store.fs
-        found = fs.find_directory(location.path) if self._has_objects else self.find(location, True)
-        return found if found and found.is_directory else None
+        return DIRECTORY if fs.find_directory(location.path) else None
 
     def _has_keys(self, location: Location) -> bool:
         fs: Any = location.store.fs
         return bool(
-            fs.has_keys(location.path) if self._has_objects else self._find_directory(location)
+            fs.has_keys(location.path) if self._has_objects else self.find_directory(location)
         )
 
     def _parent_is_file(self, location: Location) -> bool:
-        parent = location.parent()
+        parent = None if isinstance(location.uri, uris.Terse) else location.parent()
         with errors.ignoring(*errors.FAILURES):
             return bool(parent and not parent.is_root and self.find_file(parent))
         return False

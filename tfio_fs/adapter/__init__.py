@@ -16,8 +16,7 @@ from typing import Any
 
 import fsspec
 
-import _tfio_fs_hooks as hooks
-from tfio_fs import errors
+from tfio_fs import errors, startup
 from tfio_fs.adapter.bulk import Bulk
 from tfio_fs.adapter.queries import HINTS
 from tfio_fs.env import Env, Recipe, default
@@ -85,7 +84,7 @@ def _class_for(scheme: str, env: Env) -> type[Adapter]:
         "_spellings": spellings,
         "_is_local": is_local,
     }
-    cls: Any = type(hooks.class_name(scheme), bases, members)
+    cls: Any = type(startup.class_name(scheme), bases, members)
     # fsspec hands out one instance for equal options, so a transaction covers writes by URL.
     # Its own cache would keep one for every set of options for ever.
     cls._cache = weakref.WeakValueDictionary()
@@ -117,4 +116,4 @@ def register_with_fsspec(*schemes: str, env: Env = default) -> None:
     """Have fsspec, and so pandas, Dask and the rest, use tfio_fs for these schemes' URLs."""
     for scheme in map(str.lower, schemes):
         fsspec.register_implementation(scheme, _class_for(scheme, env), clobber=True)
-        hooks.steer_pandas([scheme])
+        startup.steer_pandas([scheme])

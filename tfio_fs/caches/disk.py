@@ -20,7 +20,6 @@ import io
 import os
 import re
 import struct
-import threading
 import zlib
 from collections.abc import Iterator
 from stat import S_ISDIR
@@ -28,6 +27,7 @@ from stat import S_ISDIR
 from tfio_fs import errors
 from tfio_fs.caches import whole_files
 from tfio_fs.runtime.descriptors import open_owned
+from tfio_fs.runtime.locks import RLock
 
 #: The unit of checksums, and so of reading.
 PIECE = 64 * 1024
@@ -38,12 +38,12 @@ _is_shard = re.compile(r"[0-9a-f]{2}").fullmatch
 _is_entry = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{16})?").fullmatch
 
 # A POSIX lock belongs to a process, which suits forks; this one keeps its threads apart.
-_ledger_lock = threading.RLock()
+_ledger_lock = RLock()
 
 
 def _after_fork() -> None:
     global _ledger_lock
-    _ledger_lock = threading.RLock()
+    _ledger_lock = RLock()
 
 
 os.register_at_fork(after_in_child=_after_fork)

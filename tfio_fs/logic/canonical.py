@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
 
 from tfio_fs.errors import InvalidArgumentError
@@ -18,6 +17,8 @@ def parse_switch(value: object, label: str) -> bool:
 
 def digest(value: object) -> str:
     """The same for equal settings, in whatever order their mappings are. It shows no secret."""
+    import hashlib  # slow to import
+
     return hashlib.sha256(repr(_ordered(value)).encode()).hexdigest()
 
 

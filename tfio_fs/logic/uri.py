@@ -19,9 +19,18 @@ _ACCESS_POINT = r"arn:[^/]*:(?:outpost/[^/]+/)?accesspoint/[^/]+"
 is_scheme = re.compile(r"[A-Za-z][A-Za-z0-9+._-]+").fullmatch
 
 
+class Terse(str):
+    """A URI for which a flat store is asked only about its key, and the keys below it.
+
+    So a miss is cheap, but it is always NotFoundError, and Hadoop's markers are not looked for.
+    """
+
+    __slots__ = ()
+
+
 def to_text(path: PathLike) -> str:
-    if type(path) is str:
-        text = path
+    if type(path) is str or type(path) is Terse:
+        text: str = path
     elif isinstance(path, bytes) or not split(text := str(path))[0]:
         # Only if it is not a URI: cloudpathlib's __fspath__ gives a downloaded copy.
         text = os.fsdecode(path)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import threading
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +15,7 @@ from tfio_fs.logic.attributes import TOKEN
 from tfio_fs.objectstore.driver import Download, Driver
 from tfio_fs.objectstore.reading import PinnedReader
 from tfio_fs.runtime import fork
+from tfio_fs.runtime.locks import RLock
 from tfio_fs.runtime.retry import Retrier
 
 T = TypeVar("T")
@@ -42,8 +42,8 @@ class Calls:
         fork.repair(self)
 
     def after_fork(self) -> None:
-        self._asking = threading.RLock()
-        self._turns = [threading.RLock() for _ in range(64)]
+        self._asking = RLock()
+        self._turns = [RLock() for _ in range(64)]
 
     def retry(self, key: str, attempt: Callable[[], T], **how: Any) -> T:
         bucket = key.partition("/")[0] if self.driver.buckets else ""
@@ -70,7 +70,7 @@ class Calls:
         head = partial(self.head, key, asked)
         return PinnedReader(get, head, partial(self.retry, key), first, known)
 
-    def turn(self, key: str) -> threading.RLock:
+    def turn(self, key: str) -> RLock:
         """Held from a look to a write, so that at least this process's writers do not race."""
         return self._turns[hash(key) % len(self._turns)]
 

@@ -14,7 +14,6 @@ import contextlib
 import io
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable
 from typing import IO, Any, TypeVar
@@ -32,6 +31,7 @@ from tfio_fs.filesystem import (
 from tfio_fs.logic.attributes import TOKEN
 from tfio_fs.logic.parts import Layout
 from tfio_fs.objectstore.calls import Calls
+from tfio_fs.runtime.locks import RLock
 from tfio_fs.runtime.pool import Task, aside, context
 from tfio_fs.runtime.retry import PASSING
 
@@ -82,7 +82,7 @@ class ObjectUpload(MultipartUpload):
         self._options = options._replace(exclusive=mode != "w" and not options.if_version)
         self._conditional = bool(self._options.exclusive or self._options.if_version)
         self._token = os.urandom(16).hex()
-        self._lock = threading.RLock()
+        self._lock = RLock()
         self._upload: Any = None
         self._creating_took = 0.0
         self._in_doubt: set[str] = set()  # the steps of which a failed attempt may have landed

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import threading
 import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
@@ -23,6 +22,7 @@ from tfio_fs.logic import ranges
 from tfio_fs.logic.ranges import Range
 from tfio_fs.logic.readahead import HEAD, MIB, REQUEST, ReadAhead
 from tfio_fs.runtime import fork
+from tfio_fs.runtime.locks import RLock
 
 _MIN_WINDOW, _MAX_WINDOW = 8 * MIB, 96 * MIB
 _FASTEST_READER = 1.6e9  # bytes a second
@@ -46,7 +46,7 @@ class CachedReader(Reader):
         self._span = max(1, REQUEST // self._block)
         self._habits, self._streams = store.habits, store.habits.streams
         self._policy = ReadAhead(stat.size, self._block, store.habits, from_start)
-        self._lock, self._generation = threading.RLock(), fork.generation
+        self._lock, self._generation = RLock(), fork.generation
         self._token = object()
         self._quickest = math.inf  # the seconds that a full request has taken
         self._end = 0 if from_start else -1  # of the last read
@@ -210,9 +210,9 @@ class CachedReader(Reader):
             datas[0] = memoryview(datas[0])[start % block :]
         return datas
 
-    def _guard(self) -> threading.RLock:
+    def _guard(self) -> RLock:
         if self._generation != fork.generation:
-            self._lock, self._generation = threading.RLock(), fork.generation
+            self._lock, self._generation = RLock(), fork.generation
         return self._lock
 
     def _window(self) -> int:

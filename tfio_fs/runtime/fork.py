@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-import threading
 import weakref
 from typing import Protocol
+
+from tfio_fs.runtime.locks import RLock
 
 
 class _Repairable(Protocol):
@@ -15,10 +16,10 @@ class _Repairable(Protocol):
 #: Grows by one in each child: a cheap way to tell whether an object was made in this process.
 generation = 0
 
-_registering = threading.RLock()
+_registering = RLock()
 _objects: weakref.WeakValueDictionary[int, _Repairable] = weakref.WeakValueDictionary()
-_locks: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
-_held: list[threading.RLock] = []
+_locks: weakref.WeakSet[RLock] = weakref.WeakSet()
+_held: list[RLock] = []
 
 
 def repair(obj: _Repairable) -> None:
@@ -27,12 +28,12 @@ def repair(obj: _Repairable) -> None:
         _objects[id(obj)] = obj
 
 
-def lock() -> threading.RLock:
+def lock() -> RLock:
     """A lock that a fork waits for, so that a child never sees what it guards half changed.
 
     It is re-entrant because a finalizer may run anywhere. Hold it briefly, and only one at a time.
     """
-    made = threading.RLock()
+    made = RLock()
     with _registering:
         _locks.add(made)
     return made

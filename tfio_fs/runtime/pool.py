@@ -17,11 +17,12 @@ from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from functools import partial
-from threading import Lock, RLock, get_ident, local
+from threading import Lock, get_ident, local
 from typing import Any, Generic, TypeVar
 
 from tfio_fs import errors
 from tfio_fs.runtime import fork
+from tfio_fs.runtime.locks import RLock
 
 T = TypeVar("T")
 U = TypeVar("U")

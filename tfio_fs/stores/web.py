@@ -6,7 +6,6 @@ import contextlib
 import io
 import os
 import re
-import threading
 from collections.abc import Mapping
 from functools import partial
 from typing import IO, Any
@@ -18,6 +17,7 @@ from tfio_fs.objectstore.driver import Download
 from tfio_fs.objectstore.reading import PinnedReader
 from tfio_fs.runtime import fork, log
 from tfio_fs.runtime.descriptors import temporary_file
+from tfio_fs.runtime.locks import RLock
 from tfio_fs.runtime.retry import Retrier
 from tfio_fs.transport import Endpoint, Reply, basic_authorization, error_for, http_time
 from tfio_fs.transport.ranges import content_range, range_headers
@@ -124,7 +124,7 @@ class _Resource:
         fork.repair(self)
 
     def after_fork(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = RLock()
 
     def __del__(self) -> None:
         if getattr(self, "_whole", None):

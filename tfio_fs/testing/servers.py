@@ -33,7 +33,9 @@ def dummy_environment(endpoint: str = "http://127.0.0.1:9") -> dict[str, str]:
 
 def isolate(endpoint: str = "http://127.0.0.1:9") -> None:
     """Replace this process's AWS and S3 variables with `dummy_environment`."""
-    for name in [name for name in os.environ if name.startswith(("AWS_", "S3_"))]:
+    for name in [
+        name for name in os.environ if name.startswith(("AWS_", "S3_", "TFIO_FS_S3_", "FSSPEC_S3"))
+    ]:
         del os.environ[name]
     os.environ.update(dummy_environment(endpoint))
 

@@ -18,7 +18,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from itertools import chain
-from typing import IO
+from typing import IO, Literal
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import urllib3.connection
@@ -82,16 +82,21 @@ def chunks(body: IO[bytes]) -> Iterator[bytes | memoryview]:
 
 
 class Endpoint:
-    """One server. Thread-safe."""
+    """One server. Thread-safe. With a `ca_file` of False, any certificate is accepted."""
 
-    def __init__(self, url: str, ca_file: str | None) -> None:
+    def __init__(
+        self,
+        url: str,
+        ca_file: str | Literal[False] | None,
+        proxies: Mapping[str, str] | None = None,
+    ) -> None:
         self._url, self._ca_file = urlsplit(url), ca_file
         self.host = self._url.netloc.rpartition("@")[2].encode("idna").decode()
         self.origin = f"{self._url.scheme}://{self.host}"
-        proxy = urllib.request.getproxies().get(self._url.scheme)
+        proxy = (urllib.request.getproxies() if proxies is None else proxies).get(self._url.scheme)
         self._proxy: SplitResult | None = None
         self._proxy_headers: dict[str, str] = {}
-        if proxy and not urllib.request.proxy_bypass(self.host):
+        if proxy and (proxies or not urllib.request.proxy_bypass(self.host)):
             self._proxy = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
             if self._proxy.username:
                 self._proxy_headers["proxy-authorization"] = basic_authorization(self._proxy)
@@ -206,13 +211,15 @@ def _shared_key(key: tuple[object, ...]) -> object:
 _loading = fork.lock()
 
 
-def _tls(ca_file: str | None) -> ssl.SSLContext:
+def _tls(ca_file: str | Literal[False] | None) -> ssl.SSLContext:
     with _loading:  # loading the authorities is slow, so it is done once
         return _load_tls(ca_file)
 
 
 @functools.lru_cache(16)
-def _load_tls(ca_file: str | None) -> ssl.SSLContext:
-    tls = ssl.create_default_context(cafile=ca_file)
+def _load_tls(ca_file: str | Literal[False] | None) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=ca_file or None)
+    if ca_file is False:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # as lenient as botocore
     return tls

@@ -18,6 +18,7 @@ from tfio_fs import errors
 from tfio_fs.access.location import Location
 from tfio_fs.logic.ranges import position_after_seek
 from tfio_fs.runtime import fork, log, shutdown
+from tfio_fs.runtime.locks import RLock
 from tfio_fs.writing.drafts import Draft
 from tfio_fs.writing.endings import ACTIONS, REASONS, Action, Event, State
 from tfio_fs.writing.wrappers import (
@@ -67,7 +68,7 @@ class Writer(io.RawIOBase):
     def __init__(self, location: Location, draft: Draft, mode: str, flush_publishes: bool) -> None:
         self._location, self._draft, self.name, self.mode = location, draft, location.uri, mode
         self._flush_publishes = flush_publishes
-        self._lock, self._generation = threading.RLock(), fork.generation
+        self._lock, self._generation = RLock(), fork.generation
         self._busy_thread = 0  # the one that is in the draft, and may come back by way of a log
         self._failure: BaseException | None = None
         self._handled_at_open = sys.exception()

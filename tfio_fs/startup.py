@@ -1,19 +1,16 @@
 """Sends fsspec and pandas to tfio_fs, without importing either before the program does.
 
-If TFIO_FS_FSSPEC is set, tfio_fs.pth loads this as Python starts. It is outside the package, and
-imports little, so that a program that never uses fsspec pays next to nothing.
+The wheel installs startup.pth, which calls `install` as Python starts if TFIO_FS_FSSPEC is set.
 """
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from importlib.machinery import ModuleSpec
-    from typing import Any
+from collections.abc import Callable, Iterable
+from importlib.machinery import ModuleSpec
+from typing import Any
 
 _steered: set[str] = set()
 
@@ -92,7 +89,6 @@ def _wrap_parquet(pandas: Any) -> None:
 
 def _with_storage_options(function: Any, path_at: int, options_at: int) -> Callable[..., Any]:
     """The numbers are the positions of `path` and `storage_options` among its parameters."""
-    import functools
 
     @functools.wraps(function)
     def steered(*args: Any, **kwargs: Any) -> Any:
