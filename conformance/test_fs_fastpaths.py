@@ -1,4 +1,4 @@
-"""Each fast path against the core's fallback, and the parts of it that the core seldom reaches."""
+"""Each fast path and its fallback, and the parts of it that the core seldom reaches."""
 
 import contextlib
 
@@ -12,47 +12,52 @@ from tfio_fs.testing.layouts import FILE, LARGE, SIZES, TREE
 
 
 def read_ranges(site):
-    ranges = [("s48", 0, 48), ("s48", 47, 1), ("s17", 3, 14), ("ends", 0, 7), ("s0", 0, 0)]
-    return [do(site.read, site.uri(name), offset, n) for name, offset, n in ranges]
+    for name, offset, n in [("s48", 0, 48), ("s48", 47, 1), ("s17", 3, 14), ("s0", 0, 0)]:
+        expect(SIZES[name][offset : offset + n], site.read, site.uri(name), offset, n)
 
 
 def map_files(site):
-    return [do(site.env.open_memory_region, site.uri(n), view=bytes) for n in SIZES if SIZES[n]]
+    for name in (name for name in SIZES if SIZES[name]):
+        expect(SIZES[name], site.env.open_memory_region, site.uri(name), view=bytes)
 
 
 def list_directories(site):
-    return [do(site.env.listdir, site.uri(name)) for name in ("", "d", "d/e/deep")]
+    for name in ("", "d/", "d/e/deep/"):
+        expect(layouts.children(TREE, name), site.env.listdir, site.uri(name))
 
 
 def walk_tree(site):
-    return do(site.walk, site.root) + do(site.walk, site.uri("d/e"))
+    expect(list(layouts.with_parents(TREE)), site.walk, site.root)
+    expect(["deep/", "deep/h.txt", "f"], site.walk, site.uri("d/e"))
 
 
 def write_files(site):
-    modes = [("new", "wb"), ("top", "wb"), ("only", "xb")]
+    modes, after = [("new", "wb"), ("top", "wb"), ("only", "xb")], dict(TREE)
     if "append" in site.offers:
         modes += [("d/f", "ab"), ("log", "ab")]
     for name, mode in modes:
         do(site.write, site.uri(name), mode, name.encode())
-    return do(site.contents, site.root)
+        after[name] = (TREE.get(name, b"") if mode == "ab" else b"") + name.encode()
+    site.holds(after)
 
 
 def remove_tree(site):
     do(site.env.rmtree, site.uri("d"))
-    return do(site.contents, site.root)
+    site.holds("top=1 z/f=666666")
 
 
 def copy_files(site):
     do(site.env.copy, site.uri("top"), site.uri("d/e/f"))
     do(site.env.copy, site.uri("d/f"), site.uri("new"))
-    return do(site.contents, site.root)
+    site.holds(TREE | {"d/e/f": b"1", "new": b"22"})
 
 
 def rename_files(site):
     do(site.env.rename, site.uri("top"), site.uri("d/e/f"))
+    moved = "d/e"
     if "list" in site.offers:
-        do(site.env.move, site.uri("d/e"), site.uri("moved"))
-    return do(site.contents, site.root)
+        do(site.env.move, site.uri("d/e"), site.uri(moved := "moved"))
+    site.holds(f"d/f=22 d/g.txt=333 z/f=666666 {moved}/f=1 {moved}/deep/h.txt=55555")
 
 
 # For each fast path: the groups that it serves, the files to start from, and calls that use it.
@@ -75,13 +80,15 @@ def or_declined(expected):
 
 @pytest.mark.parametrize("fast_path", FAST_PATHS)
 def test_same_as_the_fallback(site, fast_path):
-    """A fast path has the result that the core's fallback has, which is the one expected here."""
+    """A fast path gives the right result, and so does the core's fallback for it."""
+    # Not the one against the other: a plugin's plain method may be built on its fast path.
     groups, layout, scenario = SCENARIOS[fast_path]
     site.needs(fast_path, *groups.split())
-    slow = site.without(fast_path)
-    slow.given(layout)
     site.given(layout)
-    expect(scenario(slow), scenario, site)
+    scenario(site)
+    site.alter(offers=lambda: site.offers - {fast_path})
+    site.given(layout)
+    scenario(site)
 
 
 @pytest.mark.parametrize("known", ["none", "current", "stale"])

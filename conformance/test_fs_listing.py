@@ -4,6 +4,7 @@ from tfio_fs.errors import Code
 from tfio_fs.testing import layouts
 from tfio_fs.testing.checks import Either, Where, do, expect
 from tfio_fs.testing.layouts import SIBLINGS, TREE
+from tfio_fs.testing.marks import slow
 from tfio_fs.testing.sites import kind
 
 
@@ -73,6 +74,29 @@ def test_walk_and_glob(site):
         expect([site.uri(name) for name in names.split()], site.env.glob, site.uri(pattern))
 
 
+def test_scan(site):
+    """scan gives the URI and the stat of each child or, if recursive, of all that is below."""
+    site.needs("list")
+    site.given(TREE)
+
+    def described(names):
+        sizes = {name: f"a file of {len(data)} bytes" for name, data in TREE.items()}
+        return [(site.uri(name), sizes.get(name, "a directory")) for name in names.split()]
+
+    scan, top = site.scan, site.uri("d")
+    expect(described("d/e d/f d/g.txt"), scan, top)
+    expect(described("d/g.txt"), scan, top, prefix="g")
+    below = described("d/e d/e/deep d/e/deep/h.txt d/e/f d/f d/g.txt")
+    expect(below, scan, top, recursive=True)
+    for uri, stat in do(site.env.scan, top, recursive=True, view=list):
+        if not stat.is_directory:
+            expect(Where(f"the version of {stat}", stat.same_version), site.env.stat, uri)
+    for recursive in (False, True):
+        expect(Code.NOT_FOUND, scan, site.uri("x"), recursive=recursive)
+        expect(Code.FAILED_PRECONDITION, scan, site.uri("top"), recursive=recursive)
+
+
+@slow
 def test_more_than_a_page(site):
     """A listing is complete however many pages it takes. --page-size says how long one is."""
     site.needs("list")
@@ -80,6 +104,7 @@ def test_more_than_a_page(site):
     names = layouts.children(layout, "d/")
     expect(names, site.fs.list_dir, site.path("d"), "", view=lambda es: sorted(e.name for e in es))
     expect(names, site.env.listdir, site.uri("d"))
+    expect(len(names), site.scan, site.uri("d"), view=len)
     expect(list(layouts.with_parents(layout)), site.walk, site.root)
     expect([site.uri(f"d/{name}") for name in names[1:-1]], site.env.glob, site.uri("d/n*"))
     expect([site.uri("d/0/f"), site.uri("d/z/f")], site.env.glob, site.uri("**/f"))

@@ -7,6 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from tfio_fs.errors import Code
 from tfio_fs.testing import layouts
 from tfio_fs.testing.checks import Violation, describe, do, expect
+from tfio_fs.testing.marks import slow
 from tfio_fs.testing.model import Model
 
 NAMES = ["a", "aa", "d", "d/a", "d/e", "d/e/a", "a/a"]
@@ -92,6 +93,7 @@ class Machine(RuleBasedStateMachine):
             self.check(expected, self.site.env.listdir, name)
 
 
+@slow
 def test_any_sequence_of_calls(site):
     """After any calls, each status and the whole tree are those of the reference model."""
     site.needs("write")

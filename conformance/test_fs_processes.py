@@ -1,12 +1,15 @@
-"""Fork and pickle, which is how data loaders reach their workers."""
+"""Fork and pickle, which is how data loaders reach their workers; and a second client."""
 
+import itertools
 import pickle
+from functools import partial
 
 from tfio_fs import FileSystem
 from tfio_fs.errors import Code
-from tfio_fs.testing.checks import Where, do, expect
+from tfio_fs.testing.checks import NotOffered, Where, do, expect
 from tfio_fs.testing.layouts import FILE, LARGE
-from tfio_fs.testing.parallel import in_child, meanwhile
+from tfio_fs.testing.marks import sizes
+from tfio_fs.testing.parallel import in_child, in_new_thread, meanwhile
 
 
 def test_fork_during_reads(site):
@@ -27,13 +30,61 @@ def test_fork_during_reads(site):
         read()
 
 
-def test_fork_with_an_open_writer(site):
+def test_both_sides_of_a_fork_read_at_once(site):
+    """A child uses no connection of its parent's, not even one of the thread that forked."""
+    data, path = site.given(LARGE)["large"], site.path("large")
+    timeout = site.limits.child_timeout
+
+    def read(offsets):
+        offset = next(offsets)
+        expect(data[offset : offset + 100], site.fs.read, path, offset, 100)
+
+    def read_often():
+        offsets = itertools.count(500_000)
+        for _ in range(20):
+            read(offsets)
+
+    def read_in_parent_and_child():
+        in_parent = partial(read, itertools.cycle(range(1000)))
+        in_parent()
+        in_child(read_often, timeout, in_parent)
+        in_parent()
+
+    in_new_thread(read_in_parent_and_child, 2 * timeout)
+
+
+def test_another_process_is_seen(site):
+    """What another process writes or deletes shows at once, whatever was looked at before."""
+    site.needs("write")
+    site.cache(True)
+    site.given("")
+    witness = site.uri("witness")  # where the plugin has had no reason to remember anything
+    site.given("f=old gone=1")
+    expect(False, site.env.exists, site.uri("new"))
+    site.holds("f=old gone=1")
+
+    def change():
+        for uri in (witness, site.uri("f"), site.uri("new")):
+            do(site.env.write_bytes, uri, b"changed")
+        do(site.env.remove, site.uri("gone"))
+
+    in_child(change, site.limits.child_timeout)
+    if not do(site.env.exists, witness):
+        raise NotOffered("a store that processes share")
+    expect(7, site.env.getsize, site.uri("f"))
+    expect(True, site.env.exists, site.uri("new"))
+    expect(False, site.env.exists, site.uri("gone"))
+    site.holds("f=changed new=changed")
+
+
+@sizes
+def test_fork_with_an_open_writer(site, size):
     """A child can write files of its own, and neither publishes nor aborts its parent's."""
     site.needs("write")
     site.given(FILE)
-    own = site.uri("child")
+    own, data = site.uri("child"), site.payload(size)
     with do(site.env.open, site.uri("F"), "wb") as file:
-        do(file.write, b"before ")
+        do(file.write, data)
         do(file.flush)
 
         def write():
@@ -45,7 +96,7 @@ def test_fork_with_an_open_writer(site):
         expect(b"asdf", site.env.read_bytes, site.uri("F"))
         do(file.write, b"after")
         do(file.close)
-    expect(b"before after", site.env.read_bytes, site.uri("F"))
+    expect(data + b"after", site.env.read_bytes, site.uri("F"))
 
 
 def test_env_pickles(site):

@@ -1,10 +1,14 @@
 """Reads at and across the ends of blocks and files."""
 
+import contextlib
+import time
+
 import pytest
 
 from tfio_fs.errors import Code
 from tfio_fs.testing.checks import Where, do, expect
-from tfio_fs.testing.layouts import LARGE, SIZES, TREE
+from tfio_fs.testing.layouts import CHANGING, LARGE, SIZES, TREE
+from tfio_fs.testing.marks import cached
 from tfio_fs.testing.sites import kind
 
 CACHES = {
@@ -54,6 +58,27 @@ def test_stat_of_a_file_is_right_and_steady(site):
         expect(first, site.fs.stat, site.path(name))
 
 
+def test_times_are_in_nanoseconds(site):
+    """FileStat.mtime_ns counts nanoseconds since 1970, or is 0 where the store has no time."""
+    site.given(TREE)
+    year = 365 * 86400 * 10**9
+    likely = Where(
+        "0, or a time between 1971 and next year",
+        lambda ns: ns == 0 or year < ns < time.time_ns() + year,
+    )
+
+    def time_of(stat):
+        return stat.mtime_ns
+
+    for name in ("top", "d"):
+        expect(likely, site.fs.stat, site.path(name), view=time_of)
+    if "list" in site.offers:
+        listed = Where(likely.description, lambda found: all(map(likely.holds, found)))
+        for recursive in (False, True):
+            call = (site.env.scan, site.root, recursive)
+            expect(listed, *call, view=lambda found: [time_of(stat) for _, stat in found])
+
+
 def test_stat_of_the_rest(site):
     """FileSystem.stat knows every directory, and raises FileNotFoundError where nothing is."""
     site.given(TREE)
@@ -97,7 +122,7 @@ def test_streams(site, cache):
         expect(data[15:], file.read)
 
 
-@pytest.mark.parametrize("cached", [False, True], ids=["cache_off", "cache_on"])
+@cached
 def test_large_file(site, cached):
     """A file of many blocks reads the same in ranges, into a buffer and whole."""
     site.cache(cached)
@@ -108,3 +133,30 @@ def test_large_file(site, cached):
         buffer = bytearray(9 * block + 1)
         expect(data[3 : 3 + len(buffer)], file.read_into, 3, buffer, view=lambda _: bytes(buffer))
     expect(data, site.env.read_bytes, site.uri("large"))
+
+
+def test_offsets_do_not_wrap(site):
+    """No read at 4 GiB gives bytes from the file's start. See --largest-file."""
+    # This passes the end, as the core never does, so any other outcome will do. Without a stream
+    # to write it by, the store is not expected to hold so large a file.
+    site.needs("open_upload")
+    data, path = site.given(SIZES)["s48"], site.path("s48")
+    site.fitting(2**32)
+
+    def read_past_the_end(offset, n):
+        with contextlib.suppress(Exception):
+            return site.fs.read(path, offset, n)
+
+    other = Where("anything but the bytes at 5", lambda found: found != data[5:25])
+    expect(other, read_past_the_end, 2**32 + 5, 20)
+
+
+def test_file_of_over_4_gib(site):
+    """Sizes and offsets have 64 bits."""
+    site.given(CHANGING)
+    make, offset = site.hook("sparse"), site.fitting(2**32 + 7)
+    make(site.path("huge"), offset, b"the end")
+    expect(f"a file of {offset + 7} bytes", site.fs.stat, site.path("huge"), view=kind)
+    expect(b"\0the", site.fs.read, site.path("huge"), offset - 1, 4)
+    for at, data in [(offset, b"the end"), (2**32 - 2, bytes(4)), (2**31, bytes(4))]:
+        expect(data, site.read, site.uri("huge"), at, len(data))

@@ -7,6 +7,7 @@ import pytest
 from tfio_fs.errors import Code
 from tfio_fs.testing.checks import Either, Where, do, expect
 from tfio_fs.testing.layouts import LARGE, SIZES
+from tfio_fs.testing.marks import cached, sizes, slow
 from tfio_fs.testing.parallel import meanwhile, together
 
 THREADS = 6
@@ -19,7 +20,7 @@ def read_at_random(data, seed, read, *args):
         expect(data[offset : offset + n], read, *args, offset, n)
 
 
-@pytest.mark.parametrize("cached", [False, True], ids=["cache_off", "cache_on"])
+@cached
 def test_threads_share_a_handle(site, cached):
     """Threads that read one open file each get their own range."""
     site.cache(cached, block_size=4096, cache_bytes=65536)
@@ -41,12 +42,14 @@ def test_many_files_at_once(site):
     together(3, lambda _: expect([*files.values()], site.env.read_many, uris, view=list))
 
 
-def test_writers_of_different_files(site):
+@sizes
+def test_writers_of_different_files(site, size):
     """Writers of different files do not disturb each other."""
     site.needs("write")
     site.given("")
-    together(THREADS, lambda i: do(site.write, site.uri(f"f{i}"), "wb", b"%d" % i * 1000))
-    site.holds({f"f{i}": b"%d" % i * 1000 for i in range(THREADS)})
+    files = {f"f{i}": site.payload(size, i) for i in range(THREADS if size == "small" else 2)}
+    together(len(files), lambda i: do(site.write, site.uri(f"f{i}"), "wb", files[f"f{i}"]))
+    site.holds(files)
 
 
 def test_exclusive_write_has_one_winner(site):
@@ -80,12 +83,24 @@ def test_appenders_lose_nothing(site):
     expect(done, site.env.read_bytes, uri, view=lambda data: sorted(data.splitlines(True)))
 
 
-def test_overwrite_is_atomic(site):
-    """While a file is overwritten, it is always there and always of a size that was written."""
+@pytest.mark.parametrize("way", ["write", "copy", "rename", pytest.param("large", marks=slow)])
+def test_overwrite_is_atomic(site, way):
+    """While a file is replaced, it is always there and always of a size that was written."""
     site.needs("write")
-    versions = [b"a" * 100_000, b"b" * 200_000]
-    site.given({"f": versions[0]})
-    path, whole = site.path("f"), Either(*map(len, versions))
+    site.given({"f": b"a" * 100_000})
+    new = site.payload("large") if way == "large" else b"b" * 200_000
+    uri, other, whole = site.uri("f"), site.uri("other"), Either(100_000, len(new))
+
+    def replace(data):
+        if way == "write":
+            do(site.fs.write, site.path("f"), data, False)
+        elif way == "large":
+            do(site.write, uri, "wb", data)
+        else:
+            do(site.env.write_bytes, other, data)
+            do(getattr(site.env, way), other, uri)
+
+    path = site.path("f")
     with meanwhile(lambda: expect(whole, site.fs.stat, path, view=lambda stat: stat.size)):
-        for data in versions[::-1] * 4:
-            do(site.fs.write, path, data, False)
+        for data in [new] if way == "large" else [new, b"a" * 100_000] * 4:
+            replace(data)

@@ -6,10 +6,20 @@ import pytest
 
 from tfio_fs.errors import Code
 from tfio_fs.testing.checks import Either, Where, do, expect
-from tfio_fs.testing.layouts import noise
+from tfio_fs.testing.layouts import CHANGING, noise
+from tfio_fs.testing.marks import cached, slow
 
-cached = pytest.mark.parametrize("cached", [False, True], ids=["cache_off", "cache_on"])
-ways = pytest.mark.parametrize("way", ["overwrite", "recreate", "rename", "copy"])
+WAYS = ["overwrite", "recreate", "rename", "copy"]
+
+
+def start(site, way, data):
+    """On a read-only store, the `change` hook stands in for an overwrite."""
+    if way == "overwrite" and "write" not in site.offers:
+        site.given(CHANGING)
+        replace(site, way, data)
+    else:
+        site.needs("write")
+        site.given({"f": data})
 
 
 def replace(site, way, data):
@@ -19,28 +29,29 @@ def replace(site, way, data):
     if way in ("rename", "copy"):
         do(site.env.write_bytes, site.uri("other"), data)
         do(getattr(site.env, way), site.uri("other"), site.uri("f"))
-    else:
+    elif "write" in site.offers:
         do(site.env.write_bytes, site.uri("f"), data)
+    else:
+        site.hook("change")(site.path("f"), data)
 
 
-@ways
+@pytest.mark.parametrize("way", [*WAYS, pytest.param("large", marks=slow)])
 def test_version_follows_the_bytes(site, way):
     """FileStat.version is None, or differs whenever the bytes differ."""
-    site.needs("write")
-    site.given("f=000")
+    start(site, way, b"000")
     seen = {do(site.fs.stat, site.path("f")).version}
+    stem = site.payload("large") if way == "large" else b""
     for data in (b"111", b"222"):
-        replace(site, way, data)
+        replace(site, way, stem + data)
         new = Where(f"a version not in {seen}", lambda s: s.version not in seen - {None})
         seen.add(expect(new, site.fs.stat, site.path("f")).version)
 
 
-@ways
+@pytest.mark.parametrize("way", WAYS)
 def test_open_sees_the_newest(site, way):
     """An open after a change sees it, though the old bytes are cached and the size is the same."""
-    site.needs("write")
     site.cache(True)
-    site.given("f=000")
+    start(site, way, b"000")
     expect(b"000", site.read, site.uri("f"), 0, 3)
     for data in (b"111", b"222"):
         replace(site, way, data)
@@ -51,9 +62,8 @@ def test_open_sees_the_newest(site, way):
 @pytest.mark.parametrize("way", ["overwrite", "remove"])
 def test_handle_keeps_its_version(site, way, cached):
     """After a change, an open file gives its old bytes or ABORTED. This needs a stat that moves."""
-    site.needs("write")
     site.cache(cached, block_size=1024, cache_bytes=4096)
-    old = site.given({"f": noise(200_000)})["f"]
+    start(site, way, old := noise(200_000))
     with do(site.env.open_random_access, site.uri("f")) as file:
         expect(old[:10], file.read, 0, 10)
         if way == "remove":

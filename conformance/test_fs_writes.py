@@ -5,11 +5,9 @@ import contextlib
 import pytest
 
 from tfio_fs.errors import Code
-from tfio_fs.testing.checks import do, expect
-from tfio_fs.testing.layouts import FILE, SIZES, TREE, noise
-
-# Enough for three parts of a multipart upload.
-MANY_PARTS = 11 << 20
+from tfio_fs.testing.checks import Where, do, expect
+from tfio_fs.testing.layouts import FILE, SIZES, TREE
+from tfio_fs.testing.marks import sizes
 
 
 class Interrupted(Exception):
@@ -37,54 +35,64 @@ def test_overwrite_replaces_everything(site):
         site.holds({"F": data})
 
 
-def test_large_write(site):
-    """A file that is written in many pieces holds them all, in order."""
+@sizes
+def test_a_write_returns_the_new_stat(site, size):
+    """A write returns the size and version that stat then gives, or None to have the core ask."""
     site.needs("write")
-    site.given("")
-    data, step = noise(MANY_PARTS), 1_000_003
-    with do(site.env.open, site.uri("x"), "wb") as file:
-        for start in range(0, len(data), step):
-            do(file.write, data[start : start + step])
-        do(file.close)
-    expect(data, site.env.read_bytes, site.uri("x"))
+    site.given(FILE)
+    data = site.payload(size)
+
+    def check(call, *args):
+        if said := do(call, *args):
+            now = Where(f"what the write returned, {said}", said.same_version)
+            expect(now, site.fs.stat, site.path("F"))
+
+    check(site.env.write_bytes, site.uri("F"), data)
+    expect(len(data), site.env.getsize, site.uri("F"))
+    if "append" in site.offers:
+        check(site.fs.append, site.path("F"), b"more")
 
 
+@sizes
 @pytest.mark.parametrize("name", ["F", "x"], ids=["old", "new"])
-def test_nothing_shows_before_close(site, name):
+def test_nothing_shows_before_close(site, name, size):
     """In mode w the file appears whole at close, and not before."""
     site.needs("write")
     site.given(FILE)
+    data = site.payload(size)
     with do(site.env.open, site.uri(name), "wb") as file:
-        do(file.write, noise(100_000))
+        do(file.write, data)
         do(file.flush)
         expect(FILE.get(name, Code.NOT_FOUND), site.env.read_bytes, site.uri(name))
         do(file.close)
-    site.holds(FILE | {name: noise(100_000)})
+    site.holds(FILE | {name: data})
 
 
-def test_sync_publishes(site):
+@sizes
+def test_sync_publishes(site, size):
     """sync() shows what was written so far, and writing goes on after it."""
     site.needs("write")
     site.given("")
+    data = site.payload(size)
     with do(site.env.open, site.uri("x"), "wb") as file:
-        do(file.write, b"one")
+        do(file.write, data)
         do(file.sync)
-        expect(b"one", site.env.read_bytes, site.uri("x"))
+        expect(data, site.env.read_bytes, site.uri("x"))
         do(file.write, b"two")
         do(file.close)
-    site.holds("x=onetwo")
+    site.holds({"x": data + b"two"})
 
 
-@pytest.mark.parametrize(
-    ("name", "mode", "size"),
-    [("F", "wb", 10), ("x", "wb", 10), ("x", "xb", 10), ("F", "wb", MANY_PARTS)],
-)
+@sizes
+@pytest.mark.parametrize(("name", "mode"), [("F", "wb"), ("x", "wb"), ("x", "xb")])
 def test_abort_leaves_no_trace(site, name, mode, size):
     """An exception in a writer's `with` block leaves the store as it was."""
     site.needs("write")
     site.given(FILE)
+    data = site.payload(size)
     with contextlib.suppress(Interrupted), do(site.env.open, site.uri(name), mode) as file:
-        do(file.write, bytes(size))
+        do(file.write, data)
+        do(file.write, data)  # the first part is kept back, so only now does one leave
         do(file.flush)
         raise Interrupted
     site.holds(FILE)
@@ -100,15 +108,18 @@ def test_exclusive_write_does_not_replace(site):
     site.holds("F=asdf x=new")
 
 
-def test_exclusive_is_decided_at_close(site):
-    """Mode x loses to a file that appears while it is open."""
+@sizes
+def test_exclusive_is_decided_at_close(site, size):
+    """Mode x loses to a file that appears while it is open, and otherwise makes the file."""
     site.needs("write")
     site.given("")
+    data = site.payload(size)
     with do(site.env.open, site.uri("x"), "xb") as file:
-        do(file.write, b"late")
+        do(file.write, data)
         do(site.env.write_bytes, site.uri("x"), b"early")
         expect(Code.ALREADY_EXISTS, file.close)
-    site.holds("x=early")
+    do(site.write, site.uri("y"), "xb", data)
+    site.holds({"x": b"early", "y": data})
 
 
 def test_append_creates_then_adds(site):
@@ -122,18 +133,30 @@ def test_append_creates_then_adds(site):
         site.holds({"x": whole})
 
 
-def test_flush_shows_what_was_appended(site):
+@sizes
+def test_flush_shows_what_was_appended(site, size):
     """In mode a, each flush() makes the new bytes visible, once."""
     site.needs("write", "append")
-    site.given(FILE)
+    whole = site.given(FILE)["F"]
     with do(site.env.open, site.uri("F"), "ab") as file:
         expect(4, file.tell)
-        for data, whole in [(b"1", b"asdf1"), (b"23", b"asdf123")]:
+        for data in (site.payload(size), b"23"):
             do(file.write, data)
             do(file.flush)
-            expect(whole, site.env.read_bytes, site.uri("F"))
+            expect(whole := whole + data, site.env.read_bytes, site.uri("F"))
         do(file.close)
-    site.holds("F=asdf123")
+    site.holds({"F": whole})
+
+
+@sizes
+def test_copy_and_rename_keep_the_bytes(site, size):
+    """A copy has all of the file's bytes, and so has a file under its new name."""
+    site.needs("write")
+    site.given(FILE)
+    do(site.write, site.uri("a"), "wb", data := site.payload(size))
+    do(site.env.copy, site.uri("a"), site.uri("b"), overwrite=False)
+    do(site.env.rename, site.uri("a"), site.uri("F"))
+    site.holds({"F": data, "b": data})
 
 
 @pytest.mark.parametrize("operation", ["copy", "rename"])

@@ -1,6 +1,7 @@
 """Correct filesystems of every shape, for `--plugin=support.sound`; the bases of the mutants."""
 
 import contextlib
+import math
 import mmap
 import posixpath
 
@@ -9,9 +10,24 @@ from tfio_fs import Entry, FileStat, FileSystem, MemoryFileSystem, MultipartUplo
 from tfio_fs.testing import register_hooks
 
 
+class Link:
+    """Each call of one of the server's methods is a request, and only so many more are served."""
+
+    def __init__(self, server):
+        self.server, self.left = server, math.inf
+
+    def __getattr__(self, method):
+        if method.startswith("_"):  # as pickle asks
+            raise AttributeError(method)
+        self.left -= 1
+        if self.left < 0:
+            raise ConnectionResetError
+        return getattr(self.server, method)
+
+
 class ReadOnly(FileSystem):
     def __init__(self):
-        self.store, self.denied = MemoryFileSystem(), []
+        self.store, self.denied = Link(MemoryFileSystem()), []
 
     def allowed(self, path):
         if any(f"{path}/".startswith(f"{directory}/") for directory in self.denied):
@@ -33,6 +49,17 @@ class ReadOnly(FileSystem):
         for name, data in files.items():
             self.make_parents(f"/fixed/{name}")
             self.store.write(f"/fixed/{name}", data, False)
+
+    def change(self, path, data):
+        self.store.write(path, data, False)
+
+    @contextlib.contextmanager
+    def outage(self, after):
+        self.store.left = after
+        try:
+            yield
+        finally:
+            self.store.left = math.inf
 
     @contextlib.contextmanager
     def deny(self, path):
@@ -189,8 +216,9 @@ def register(cls):
         return f"{scheme}://fixed"
 
     tfio_fs.register_scheme(scheme, fs)
-    if isinstance(fs, ReadOnly):
-        register_hooks(scheme, load=None if "write" in fs.offers() else load, deny=fs.deny)
+    names = ("change", "deny", "outage", "leftovers", "sparse")
+    hooks = {name: getattr(fs, name, None) for name in names}
+    register_hooks(scheme, load=None if "write" in fs.offers() else load, **hooks)
     return cls
 
 

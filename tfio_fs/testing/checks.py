@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tfio_fs import errors
@@ -39,28 +40,41 @@ class Either:
         self.options = options
 
 
+#: Any status but OK.
+FAILS = Either(*(code for code in Code if code is not Code.OK))
+
+
 def show(value: object) -> str:
     if isinstance(value, Code):
         return value.name
     if isinstance(value, Where):
         return value.description
     if isinstance(value, Either):
+        if value is FAILS:
+            return "an OSError"
         return " or ".join(map(show, value.options))
     if isinstance(value, Exception):
         status = _status(value)
         return f"{status.name + ', ' if status else ''}{type(value).__name__}: {value}"
     if isinstance(value, bytes | bytearray) and len(value) > 24:
         return f"{len(value)} bytes, {value[:12]!r}..."
-    text = repr(value)
+    if isinstance(value, dict):  # of files, which may be large
+        text = f"{{{', '.join(f'{key!r}: {show(item)}' for key, item in value.items())}}}"
+    else:
+        text = repr(value)
     return text if len(text) <= 300 else text[:300] + "..."
 
 
 def describe(function: Callable[..., object], *args: object) -> str:
     """The call as text. A plugin's own method is named with its class."""
+    shown = list(map(show, args))
+    if isinstance(function, partial):
+        named = [f"{name}={show(value)}" for name, value in function.keywords.items()]
+        function, shown = function.func, [*shown, *named]
     owner = getattr(function, "__self__", None)
     ours = owner is None or type(owner).__name__ in ("Env", "Site")
     prefix = "" if ours else f"{type(owner).__name__}."
-    return f"{prefix}{function.__name__}({', '.join(map(show, args))})"
+    return f"{prefix}{function.__name__}({', '.join(shown)})"
 
 
 def _status(outcome: object) -> Code | None:
@@ -83,10 +97,18 @@ def _matches(expected: object, outcome: object) -> bool:
     return type(outcome) is type(expected) and outcome == expected
 
 
+def _first_difference(expected: bytes, outcome: bytes) -> str:
+    for start in range(0, len(expected), 4096):
+        wanted, got = expected[start : start + 4096], outcome[start : start + 4096]
+        if wanted != got:
+            pairs = enumerate(zip(wanted, got, strict=False), start)
+            return next((f"; byte {i} is the first to differ" for i, (a, b) in pairs if a != b), "")
+    return ""
+
+
 def _difference(expected: object, outcome: object) -> str:
     if isinstance(expected, bytes) and isinstance(outcome, bytes):
-        pairs = enumerate(zip(expected, outcome, strict=False))
-        return next((f"; byte {i} is the first to differ" for i, (a, b) in pairs if a != b), "")
+        return _first_difference(expected, outcome)
     if isinstance(expected, dict) and isinstance(outcome, dict):
         wrong = [key for key in expected if key in outcome and expected[key] != outcome[key]]
     elif isinstance(expected, list) and isinstance(outcome, list):
@@ -107,12 +129,14 @@ def expect(
     function: Callable[..., Any],
     *args: object,
     view: Callable[[Any], object] | None = None,
+    **keywords: object,
 ) -> Any:
     """Return what the call gives or raises, if that is `expected`; else raise Violation.
 
     `expected` is a value, a status Code (OK is any result), a Where or an Either. `view` picks the
     part of the result that is compared and returned.
     """
+    function = partial(function, **keywords)
     try:
         outcome = function(*args)
         outcome = view(outcome) if view else outcome
@@ -127,8 +151,6 @@ def expect(
     raise Violation(describe(function, *args), show(expected), happened) from cause
 
 
-def do(
-    function: Callable[..., Any], *args: object, view: Callable[[Any], object] | None = None
-) -> Any:
+def do(function: Callable[..., Any], *args: object, **keywords: Any) -> Any:
     """A call that has to succeed."""
-    return expect(Code.OK, function, *args, view=view)
+    return expect(Code.OK, function, *args, **keywords)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import random
 from typing import TypeAlias
 
@@ -10,6 +11,8 @@ Layout: TypeAlias = dict[str, bytes]
 
 #: Stands in an empty directory, on a store that cannot hold one.
 KEEP = ".keep"
+
+PERIOD = 250_007
 
 
 def parse(text: str) -> Layout:
@@ -21,6 +24,11 @@ def parse(text: str) -> Layout:
 def noise(size: int, seed: int = 0) -> bytes:
     """Bytes in which a read from the wrong place shows."""
     return random.Random(size + seed).randbytes(size)
+
+
+def large_noise(size: int, seed: int = 0) -> bytes:
+    """Quicker than `noise`. It repeats at a prime, so no two parts of an upload are alike."""
+    return (noise(PERIOD, seed) * (size // PERIOD + 1))[:size]
 
 
 def with_parents(layout: Layout) -> Layout:
@@ -68,6 +76,15 @@ ODD_NAMES = [
 ]
 ODD_FILES = {name: name.encode() for name in ODD_NAMES}
 ODD_DIRECTORIES = {f"{name}/f{i}": name.encode() for i, name in enumerate(ODD_NAMES)}
+#: Pairs that differ only at the end of a long name, and of a long path.
+LONG_NAMES = {
+    stem + end: end.encode() for stem in ("n" * 199, f"{'d' * 200}/" * 3) for end in ("a", "b")
+}
+TEXT = "\u00e9,1\n" * 1000 + noise(1000).hex()
+_PACKED = gzip.compress(TEXT.encode(), mtime=0)
+COMPRESSED = {"whole.gz": _PACKED, "cut.gz": _PACKED[:-100]}
+#: The one file that a `change` hook is asked to replace.
+CHANGING = parse("f=changing")
 
 
 def fixed(page_size: int) -> dict[str, Layout]:
@@ -81,6 +98,9 @@ def fixed(page_size: int) -> dict[str, Layout]:
         "siblings": SIBLINGS,
         "odd-files": ODD_FILES,
         "odd-directories": ODD_DIRECTORIES,
+        "long-names": LONG_NAMES,
+        "compressed": COMPRESSED,
+        "changing": CHANGING,
         "pages": pages(page_size),
     }
 

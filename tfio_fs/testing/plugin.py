@@ -23,13 +23,16 @@ from tfio_fs.logic import uri
 from tfio_fs.testing import report
 from tfio_fs.testing.checks import NotOffered, Violation, show
 from tfio_fs.testing.sites import Site
-from tfio_fs.testing.targets import CannotRun, Limits, Request, Target
+from tfio_fs.testing.targets import CannotRun, Request, Target
 
 _REQUEST = "conformance_request"
+_ONCE = "once_per_filesystem"
 _LIMITS = {
-    "page_size": "the most names that the store lists in one page",
-    "examples": "sequences of calls to compare with the reference model",
-    "child_timeout": "seconds after which a forked child counts as hung",
+    "page_size": "the most names that the store lists in one page (default 1000)",
+    "examples": "sequences of calls to compare with the reference model (default 30)",
+    "child_timeout": "seconds after which a forked child counts as hung (default 60)",
+    "part_size": "the bytes in each part, if the store cuts up files without a MultipartUpload",
+    "largest_file": "the most bytes that the store can hold in one file",
 }
 
 
@@ -47,14 +50,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         ("plugin", "MODULE", "a module to import first, which registers schemes or hooks"),
     ]:
         add(f"--{name}", dest=f"tfio_{name}", metavar=metavar, action="append", help=text)
-    for name, value in Limits()._asdict().items():
-        flag, text = "--" + name.replace("_", "-"), f"{_LIMITS[name]} (default {value})"
-        add(flag, dest=f"tfio_{name}", metavar="N", type=count, default=value, help=text)
+    for name, text in _LIMITS.items():
+        add("--" + name.replace("_", "-"), dest=f"tfio_{name}", metavar="N", type=count, help=text)
     add("--markdown", dest="tfio_markdown", metavar="FILE", help="write the final table there too")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "deny_hook: runs only on schemes that have a deny hook")
+    config.addinivalue_line("markers", f"{_ONCE}: not repeated on a second name of a filesystem")
     for module in config.option.tfio_plugin or ():
         if os.getcwd() not in sys.path:  # as with `python -m`
             sys.path.insert(0, os.getcwd())
@@ -86,11 +88,13 @@ def _request(item: pytest.Item) -> Request | None:
 @pytest.fixture(scope="session")
 def conformance_targets(request: pytest.FixtureRequest) -> Iterator[Callable[[Request], Target]]:
     """Readies each scheme at its first case. One that cannot run ends the run."""
+    made: dict[str, Target] = {}
 
-    @functools.cache
     def ready(wanted: Request) -> Target:
         try:
-            return Target(wanted, stack)
+            if wanted.scheme not in made:
+                made[wanted.scheme] = Target(wanted, stack)
+            return made[wanted.scheme]
         except (Exception, pytest.skip.Exception) as error:  # a hook cannot skip the scheme
             reason = str(error) if isinstance(error, CannotRun) else show(error)
         request.session.shouldfail = f"scheme {wanted.scheme!r} cannot run"
@@ -138,7 +142,7 @@ class _Run:
                 reason = "has a root already" if scheme in roots else "is not being tested"
                 raise pytest.UsageError(f"--root={errors.redact(root)}: {scheme!r} {reason}")
             roots[scheme] = root if scheme else os.path.abspath(root)
-        limits = Limits(*(getattr(options, f"tfio_{name}") for name in Limits._fields))
+        limits = {name: n for name in _LIMITS if (n := getattr(options, f"tfio_{name}"))}
         return [Request(s, default.origin(s), roots.get(s), limits) for s in schemes]
 
     @pytest.hookimpl(tryfirst=True)
@@ -152,7 +156,8 @@ class _Run:
         kept = []
         for item in items:
             if request := _request(item):
-                if item.get_closest_marker("deny_hook") and not request.hooks.deny:
+                earlier = self.requests[: self.requests.index(request)]
+                if item.get_closest_marker(_ONCE) and any(map(request.is_alias_of, earlier)):
                     continue
                 area = item.path.stem.rpartition("_")[2]
                 item.user_properties += [("tfio_scheme", request.scheme), ("tfio_area", area)]

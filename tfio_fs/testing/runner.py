@@ -31,4 +31,5 @@ def main(args: Sequence[str]) -> int:
     # No project's settings, conftest files or module names may affect the run.
     apart = ["-c", os.devnull, f"--rootdir={suite}", f"--confcutdir={suite}"]
     apart += ["--import-mode=importlib", "-p", "no:cacheprovider"]
+    apart += ["--assert=plain"]  # the cases have no asserts, and rewriting Hypothesis is slow
     return int(pytest.main([str(suite), *apart, "-p", "tfio_fs.testing.plugin", *args]))

@@ -16,15 +16,24 @@ from unittest import mock
 from tfio_fs.env import Env, default
 from tfio_fs.filesystem import FileSystem, Provider
 from tfio_fs.stores.local import LocalFileSystem
-from tfio_fs.testing import hooks, layouts, servers
+from tfio_fs.testing import atomic_moto, hooks, layouts, servers
+
+_MOTO_SCHEMES = ("s3", "s3a", "s3n")
 
 
 class Limits(NamedTuple):
-    """How hard the suite tries. Each is a flag."""
+    """What the store is like, and how hard the suite tries. Each is a flag."""
 
     page_size: int = 1000
     examples: int = 30
     child_timeout: int = 60
+    #: Where the suite cannot ask a MultipartUpload.
+    part_size: int | None = None
+    largest_file: int = sys.maxsize
+
+
+#: The suite's own S3 server is slow, and its pages are as short as it is told to make them.
+_ON_MOTO = Limits(page_size=10, examples=6)
 
 
 class CannotRun(Exception):
@@ -37,13 +46,14 @@ class Request(NamedTuple):
     scheme: str
     origin: str
     root: str | None
-    limits: Limits
+    #: The fields of Limits that a flag has set.
+    limits: dict[str, int]
 
-    @property
-    def hooks(self) -> hooks.Hooks:
-        local = self.origin == "built in" and self.scheme in ("", "file", "local")
-        own = hooks.Hooks(deny=_locked if local and os.geteuid() else None)
-        return hooks.registered.get(self.scheme, own)
+    def is_alias_of(self, other: Request) -> bool:
+        """Whether both reach one built-in filesystem, in the same place."""
+        same = default.recipe(self.scheme).provider is default.recipe(other.scheme).provider
+        built_in = self.origin == other.origin == "built in"
+        return same and built_in and self.root is other.root is None
 
 
 @contextlib.contextmanager
@@ -53,6 +63,12 @@ def _locked(path: str) -> Iterator[None]:
         yield
     finally:
         os.chmod(path, 0o700)
+
+
+def _sparse(path: str, offset: int, data: bytes) -> None:
+    with open(path, "wb") as file:
+        file.seek(offset)
+        file.write(data)
 
 
 class _Built:
@@ -76,26 +92,33 @@ class Target:
     """A scheme that is ready. Whatever it starts or creates ends with `stack`."""
 
     def __init__(self, request: Request, stack: contextlib.ExitStack) -> None:
-        self.scheme, self.limits, self.hooks = request.scheme, request.limits, request.hooks
-        self._endpoint: str | None = None
+        self.scheme, built_in = request.scheme, request.origin == "built in"
+        on_moto = built_in and self.scheme in _MOTO_SCHEMES and request.root is None
+        self.moto = atomic_moto.Server() if on_moto else None
+        self.limits = (_ON_MOTO if on_moto else Limits())._replace(**request.limits)
+        given: dict[str, Any] = dict(hooks.registered.get(self.scheme, {}))
+        self.hooks = {name: hook for name, hook in given.items() if hook}
         self._numbers = itertools.count()
-        loaded = self.hooks.load and self.hooks.load(layouts.fixed_tree(self.limits.page_size))
-        parent = request.root
-        if request.origin != "built in":
+        load = self.hooks.get("load")
+        loaded = load and load(layouts.fixed_tree(self.limits.page_size))
+        if not built_in:
             self.fs = default.get_filesystem(f"{self.scheme}://" if self.scheme else "/")
             source = default.recipe(self.scheme).provider
             source = source or functools.partial(_discovered, self.scheme)
-        elif self.scheme in ("s3", "s3a", "s3n") and parent is None:
-            source = self.fs = self._on_moto(stack)
-            parent = f"{self.scheme}://conformance"
+        elif self.moto:
+            source = self.fs = self._start(self.moto, stack)
         else:
             source = self.fs = _discovered(self.scheme)
+        if built_in:
+            self.hooks = {**self._own_hooks(), **self.hooks}
         self.provider: Provider = (
             source if isinstance(source, FileSystem) else _Built(self.fs, source)
         )
         self.offers = self.fs.offers()
-        if "write" in self.offers:
-            self.root = self._new_root(parent or self._default_parent(request), stack)
+        if self.moto:
+            self.root = f"{self.scheme}://"
+        elif "write" in self.offers:
+            self.root = self._new_root(request.root or self._default_parent(request), stack)
         elif loaded:
             self.root = loaded.removesuffix("/")
         else:
@@ -109,31 +132,39 @@ class Target:
         env.register_scheme(self.scheme, provider or self.provider, replace=True)
         return env
 
-    def new_name(self) -> str:
+    def new_name(self, versioned: bool = False) -> str:
+        """`versioned` asks for a place that keeps old versions, where that is up to the suite."""
+        if self.moto:
+            return f"{self.root}{self.moto.new_bucket(versioned)}/case"
         return f"{self.root}/{next(self._numbers)}"
 
     @contextlib.contextmanager
     def environment(self) -> Iterator[None]:
         """On the suite's own server, hide the user's AWS settings for the length of the block."""
-        if self._endpoint is None:
+        if self.moto is None:
             yield
             return
         with mock.patch.dict(os.environ):
-            servers.isolate(self._endpoint)
+            servers.isolate(self.moto.endpoint)
             yield
 
-    def _on_moto(self, stack: contextlib.ExitStack) -> FileSystem:
+    def _start(self, server: atomic_moto.Server, stack: contextlib.ExitStack) -> FileSystem:
         from tfio_fs.stores.s3 import S3FileSystem
 
         if not (find_spec("moto") and find_spec("flask")):
             raise CannotRun("without --root it needs moto[server], from the extra `conformance`")
-        port = servers.free_port()
-        self._endpoint = f"http://127.0.0.1:{port}"
         with self.environment():
-            command = [sys.executable, "-m", "tfio_fs.testing.atomic_moto", str(port)]
-            stack.enter_context(servers.running(command, port))
-            servers.admin(self._endpoint).create_bucket(Bucket="conformance")
-        return S3FileSystem(self._endpoint, credentials=servers.KEYS, region="us-east-1")
+            stack.enter_context(server.running(self.limits.page_size))
+        return S3FileSystem(  # with the smallest parts that S3 allows
+            server.endpoint, credentials=servers.KEYS, region="us-east-1", part_size=5 << 20
+        )
+
+    def _own_hooks(self) -> dict[str, Any]:
+        if self.moto:
+            return {"outage": self.moto.outage, "leftovers": self.moto.leftovers}
+        if isinstance(self.fs, LocalFileSystem):  # nothing is denied to root
+            return {"sparse": _sparse, "deny": _locked} if os.geteuid() else {"sparse": _sparse}
+        return {}
 
     def _default_parent(self, request: Request) -> str:
         if self.fs.buckets or request.origin == "fsspec":
@@ -145,24 +176,22 @@ class Target:
     def _new_root(self, parent: str, stack: contextlib.ExitStack) -> str:
         root = f"{parent.removesuffix('/')}/tfio-conformance-{os.urandom(6).hex()}"
         env = self.new_env()
-        with self.environment():
-            if "directories" in self.offers:
-                env.mkdir(root)
-            elif self.fs.implicit_parents:
-                env.exists(root)  # an unreachable store fails here, and not in every case
-            else:
-                raise CannotRun("it writes, but has neither directories nor implicit_parents")
+        if "directories" in self.offers:
+            env.mkdir(root)
+        elif self.fs.implicit_parents:
+            env.exists(root)  # an unreachable store fails here, and not in every case
+        else:
+            raise CannotRun("it writes, but has neither directories nor implicit_parents")
         stack.callback(self._remove, env, root)
         return root
 
     def _remove(self, env: Env, root: str) -> None:
-        with self.environment():
-            if "list" not in self.offers:  # each case has removed the names that it used
-                if "directories" in self.offers:
-                    env.rmdir(root)
+        if "list" not in self.offers:  # each case has removed the names that it used
+            if "directories" in self.offers:
+                env.rmdir(root)
+            return
+        for _ in range(3):  # MinIO lists `a/b` only once the file `a` has gone
+            if not env.exists(root):
                 return
-            for _ in range(3):  # MinIO lists `a/b` only once the file `a` has gone
-                if not env.exists(root):
-                    return
-                env.rmtree(root)
-            raise RuntimeError(f"{root} is still there after rmtree")
+            env.rmtree(root)
+        raise RuntimeError(f"{root} is still there after rmtree")
