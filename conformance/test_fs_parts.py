@@ -95,5 +95,5 @@ def test_no_part_is_left_over(site, end):
         with do(site.env.open, site.uri("x"), "xb") as file:
             do(file.write, b"".join(parts))
             do(site.env.write_bytes, site.uri("x"), b"early")
-            expect(Code.ALREADY_EXISTS, file.close)
+            expect(Either(Code.ALREADY_EXISTS, Code.ABORTED), file.close)
     expect([], leftovers, site.path("x"), view=list)

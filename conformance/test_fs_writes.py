@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from tfio_fs.errors import Code
-from tfio_fs.testing.checks import Where, do, expect
+from tfio_fs.testing.checks import Either, Where, do, expect
 from tfio_fs.testing.layouts import FILE, SIZES, TREE
 from tfio_fs.testing.marks import sizes
 
@@ -117,7 +117,9 @@ def test_exclusive_is_decided_at_close(site, size):
     with do(site.env.open, site.uri("x"), "xb") as file:
         do(file.write, data)
         do(site.env.write_bytes, site.uri("x"), b"early")
-        expect(Code.ALREADY_EXISTS, file.close)
+        # Garage, for one, cancels an upload in parts when its name is written.
+        lost = Either(Code.ALREADY_EXISTS, Code.ABORTED) if size == "large" else Code.ALREADY_EXISTS
+        expect(lost, file.close)
     do(site.write, site.uri("y"), "xb", data)
     site.holds({"x": b"early", "y": data})
 

@@ -250,13 +250,13 @@ class DecodesPercent(ReadOnly):
 @mutant("test_long_names_are_distinct")
 class CutsLongPaths(Flat):
     def stat(self, path):
-        return super().stat(path[:512])
+        return super().stat(path[:255])
 
     def read(self, path, offset, n):
-        return super().read(path[:512], offset, n)
+        return super().read(path[:255], offset, n)
 
     def write(self, path, data, exclusive):
-        super().write(path[:512], data, exclusive)
+        super().write(path[:255], data, exclusive)
 
 
 @mutant("test_a_name_is_kept_whole_or_refused")

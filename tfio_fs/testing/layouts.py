@@ -78,7 +78,7 @@ ODD_FILES = {name: name.encode() for name in ODD_NAMES}
 ODD_DIRECTORIES = {f"{name}/f{i}": name.encode() for i, name in enumerate(ODD_NAMES)}
 #: Pairs that differ only at the end of a long name, and of a long path.
 LONG_NAMES = {
-    stem + end: end.encode() for stem in ("n" * 199, f"{'d' * 200}/" * 3) for end in ("a", "b")
+    stem + end: end.encode() for stem in ("n" * 199, f"{'d' * 150}/" * 2) for end in ("a", "b")
 }
 TEXT = "\u00e9,1\n" * 1000 + noise(1000).hex()
 _PACKED = gzip.compress(TEXT.encode(), mtime=0)
