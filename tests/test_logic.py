@@ -16,7 +16,9 @@ from hypothesis import strategies as st
 import tfio_fs
 from tfio_fs import errors
 from tfio_fs.logic import ranges
-from tfio_fs.logic.readahead import Habits, ReadAhead
+from tfio_fs.logic.prefetch.habits import Habits
+from tfio_fs.logic.prefetch.link import Link
+from tfio_fs.logic.prefetch.patterns import Patterns
 
 
 @pytest.mark.parametrize(
@@ -123,11 +125,11 @@ def test_merged_ranges_cover_the_originals_and_only_small_gaps(given_ranges, gap
 @given(st.lists(st.tuples(st.integers(-3, 3), st.integers(1, 4)), max_size=60), st.integers(1, 64))
 def test_read_ahead_stays_near_its_window(moves, megabytes):
     block, window, offset = 1 << 16, megabytes << 20, 1 << 30
-    policy = ReadAhead(1 << 31, block, Habits())
+    policy = Patterns(1 << 31, block, Link(), Habits(256 << 20))
     for jump, blocks in moves:
         offset += jump * block
         end = offset + blocks * block
-        wanted = policy.on_read(offset, end, window) + policy.on_miss(offset, window)
+        wanted = policy.on_read(offset, end, not jump, True, window)
         assert sum(high - low for low, high in ranges.merge(wanted)) <= window + (4 << 20)
         offset = end
 

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfio_fs import errors, settings
 from tfio_fs.access.location import Location, Resources, Store
+from tfio_fs.access.versions import Versions
 from tfio_fs.caches.blocks import BlockStore, CacheStats
 from tfio_fs.caches.expiring import ExpiringCache
 from tfio_fs.filesystem import FileStat, FileSystem, Provider
 from tfio_fs.logic import uri as uris
 from tfio_fs.logic.pattern import selector
-from tfio_fs.logic.readahead import Habits
+from tfio_fs.logic.prefetch.habits import Habits
 from tfio_fs.logic.uri import PathLike, split, to_text
 from tfio_fs.opening import open_file
 from tfio_fs.reading import whole
@@ -85,6 +86,7 @@ class Env:
     def flush_caches(self) -> None:
         """Forget the blocks, stats and listings held in memory."""
         self._resources.blocks.flush()
+        self._resources.versions.forget()
         if self._resources.metadata:
             self._resources.metadata.clear()
 
@@ -113,9 +115,9 @@ class Env:
                 self._made = Resources(
                     Pool(chosen.threads, chosen.timeout),
                     BlockStore(chosen.block_size, chosen.cache_bytes),
-                    Habits(),
+                    Habits(chosen.cache_bytes),
                     disk,
-                    ExpiringCache(math.inf, _MAX_REMEMBERED),
+                    Versions(disk),
                     ExpiringCache(ttl, _MAX_REMEMBERED) if ttl else None,
                 )
             return self._made
@@ -192,9 +194,18 @@ class Env:
             chosen, providers = self.settings.cached, self._registry.providers
             shared = (on for name, on in chosen.items() if providers.get(name) is filesystem)
             cached = chosen.get(scheme, next(shared, filesystem.remote))
-            store = Store(filesystem, cached, self._resources, self.recipe(scheme))
+            immutable = self._immutable_paths(scheme, filesystem)
+            store = Store(filesystem, cached, immutable, self._resources, self.recipe(scheme))
             self._stores.setdefault(scheme, store)
         return self._stores[scheme]
+
+    def _immutable_paths(self, scheme: str, filesystem: FileSystem) -> Iterator[str]:
+        for uri in self.settings.immutable:
+            name, rest = split(uri)
+            main = self._registry.main_name(name)
+            if main == scheme or self._registry.providers.get(main) is filesystem:
+                with errors.reporting("translate", uri):
+                    yield filesystem.translate_name(name, rest)
 
     def _refuse_collapsed_uri(self, path: str) -> None:
         for found in uris.collapsed_schemes(path):
@@ -324,13 +335,13 @@ class Env:
         location = self._find(path, version_id)
         if not follow_links and location.is_link("stat"):
             return listing.stat_link(location)
-        return location.remembered("stat", lambda: location.stat("stat"))
+        return location.described("stat", lambda: location.stat("stat"), full=True)
 
     def _stat_or_none(self, path: PathLike, operation: str) -> FileStat | None:
         location = self._find(path)
-        if location.store.metadata is None:
+        if location.store.metadata is None and not location.store.immutable:
             return location.stat_or_none(operation)
-        return location.remembered("stat", lambda: location.stat_or_none(operation))
+        return location.described("stat", lambda: location.stat_or_none(operation))
 
     def exists(self, path: PathLike) -> bool:
         """False only if nothing is there; a store that denies or cannot be reached raises."""
@@ -350,11 +361,11 @@ class Env:
         location = self._find(path)
         with errors.reporting("isfile", location.uri):
             find = location.store.namespace.find_file
-            return location.remembered("file", lambda: find(location)) is not None
+            return location.described("file", lambda: find(location)) is not None
 
     def getsize(self, path: PathLike) -> int:
         location = self._find(path)
-        return location.remembered("file", lambda: location.stat_file("getsize")).size
+        return location.described("file", lambda: location.stat_file("getsize")).size
 
     def listdir(self, path: PathLike) -> list[str]:
         """A directory's bare names, sorted."""

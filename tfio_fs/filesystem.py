@@ -146,6 +146,8 @@ class FileSystem(ABC):
     buckets = False
     #: Names such as `d//x` can exist. Such a spelling, where `stat` finds it, is passed uncleaned.
     literal_names = False
+    #: `open_reader` can start at a negative offset, which counts from the end.
+    reads_from_end = False
     #: The fields of Options that it honours.
     takes: frozenset[str] = frozenset()
 
@@ -282,6 +284,13 @@ class FileSystem(ABC):
         Without it, blocks are not kept on disk.
         """
         return None
+
+    def user_id(self, path: str) -> str:
+        """Text that tells apart those whom the store may treat differently. It holds no secret.
+
+        An immutable file is read from the disk cache without asking only by the same one.
+        """
+        return ""
 
     def offers(self) -> frozenset[str]:
         """The names of the GROUPS and FAST_PATHS on offer: by default, those overridden."""

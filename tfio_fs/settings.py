@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tfio_fs.errors import InvalidArgumentError
 from tfio_fs.logic.canonical import parse_switch
 from tfio_fs.logic.sizes import parse_size
+from tfio_fs.logic.uri import split, to_text
 
 
 class Settings(NamedTuple):
@@ -21,6 +22,8 @@ class Settings(NamedTuple):
     timeout: float = 60.0
     #: Schemes whose blocks are, or are not, cached, whatever their filesystem prefers.
     cached: Mapping[str, bool] = {}
+    #: URIs at and below which a file never changes once it is written.
+    immutable: tuple[str, ...] = ()
 
 
 def _parse(name: str, value: Any, label: str) -> Any:
@@ -29,6 +32,8 @@ def _parse(name: str, value: Any, label: str) -> Any:
     if name == "cache_dir":
         return os.path.abspath(os.path.expanduser(os.fsdecode(value))) if value else None
     try:
+        if name == "immutable":
+            return _prefixes(value)
         if name == "cached":
             if isinstance(value, str):
                 value = dict(pair.split("=") for pair in value.split(","))
@@ -40,11 +45,21 @@ def _parse(name: str, value: Any, label: str) -> Any:
         pass
     wanted = {
         "cached": "a mapping such as {'file': True}, or text such as 'file=on,s3=off'",
+        "immutable": "a list of URIs with no wildcards, or text with commas between them",
         "threads": "a whole number above 0",
         "metadata_ttl": "a number of seconds",
         "timeout": "a number of seconds above 0",
     }
     raise InvalidArgumentError(f"{label} must be {wanted[name]}, not {value!r}")
+
+
+def _prefixes(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str):
+        value = [each.strip() for each in value.split(",") if each.strip()]
+    uris = [to_text(each) for each in ([value] if isinstance(value, os.PathLike) else value or ())]
+    if not all(uris) or any("*" in each for each in uris):
+        raise ValueError
+    return tuple(each if split(each)[0] else os.path.abspath(each) for each in uris)
 
 
 def parse(given: Mapping[str, Any]) -> dict[str, Any]:

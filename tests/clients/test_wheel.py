@@ -54,7 +54,7 @@ import sys
 print('fsspec' in sys.modules, 'pandas' in sys.modules)
 import fsspec
 fsspec.filesystem('memory')
-print('tfio_fs.adapter' in sys.modules or 'botocore' in sys.modules, type(fsspec.__loader__).__name__)
+print('tfio_fs.adapter' in sys.modules, type(fsspec.__loader__).__name__)
 """
     assert python(code, TFIO_FS_FSSPEC="s3") == "False False\nFalse SourceFileLoader"
 

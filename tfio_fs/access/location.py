@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from tfio_fs import errors
 from tfio_fs.access.guard import Guard
 from tfio_fs.access.namespaces import Namespace, namespace_of
+from tfio_fs.access.versions import Versions
 from tfio_fs.caches.blocks import BlockStore
 from tfio_fs.caches.expiring import ExpiringCache
 from tfio_fs.errors import FAILURES, InvalidArgumentError, OpError, convert
 from tfio_fs.filesystem import NO_OPTIONS, FileStat, FileSystem, Options
 from tfio_fs.logic import uri as uris
-from tfio_fs.logic.readahead import Habits
+from tfio_fs.logic.prefetch.habits import Habits
+from tfio_fs.logic.prefetch.link import Link
+from tfio_fs.logic.prefetch.sequence import Listing
 from tfio_fs.runtime import log
 from tfio_fs.runtime.pool import Pool
 from tfio_fs.stores.local import LocalFileSystem
@@ -34,19 +38,32 @@ class Resources(NamedTuple):
     blocks: BlockStore
     habits: Habits
     disk: DiskCache | None
-    #: The version last opened at each path, for conditional requests.
-    versions: ExpiringCache[FileStat]
+    versions: Versions
     #: Stats and listings, if `metadata_ttl` is set.
     metadata: ExpiringCache[Any] | None
 
 
 class Store:
-    """Immutable. `recipe` pickles to something whose `find(uri)` reaches this store again."""
+    """Thread-safe. `recipe` pickles to something whose `find(uri)` reaches this store again."""
 
-    def __init__(self, fs: FileSystem, cached: bool, resources: Resources, recipe: Any) -> None:
+    def __init__(
+        self,
+        fs: FileSystem,
+        cached: bool,
+        immutable: Iterable[str],
+        resources: Resources,
+        recipe: Any,
+    ) -> None:
         self.plugin, self.offers, self.remote = fs, fs.offers(), fs.remote
         self.cached, self.recipe = cached, recipe
         self.pool, self.blocks, self.habits, self.disk, self.versions, self.metadata = resources
+        self.keeps_blocks = cached and self.blocks.max_bytes >= self.blocks.block_size > 0
+        self.link = Link()
+        #: The paths at and below which files never change, each with a final slash.
+        self.immutable = tuple(f"{path.rstrip('/')}/" for path in immutable if cached)
+        #: For reading/next_files.py: recent listings, and the files fetched before they are opened.
+        self.listings: deque[tuple[Location, str, Listing]] = deque(maxlen=8)
+        self.started: dict[str, Any] = {}
         #: It checks its own arguments and has no passing faults, so its calls need no guard.
         self.built_in = type(fs) in (LocalFileSystem, MemoryFileSystem)
         guard = Guard(fs, self.pool)
@@ -129,6 +146,20 @@ class Location:
         )
 
     @property
+    def key(self) -> tuple[Store, str, str | None]:
+        return self.store, self.path, self.version_id
+
+    @property
+    def is_immutable(self) -> bool:
+        return bool(self.store.immutable) and f"{self.path}/".startswith(self.store.immutable)
+
+    @property
+    def touches_immutable(self) -> bool:
+        """Whether it, or anything below it, is immutable."""
+        stem = f"{self.path.rstrip('/')}/"
+        return self.is_immutable or any(each.startswith(stem) for each in self.store.immutable)
+
+    @property
     def is_root(self) -> bool:
         return self.store.namespace.is_root(self.path)
 
@@ -194,13 +225,26 @@ class Location:
         cache = self.store.metadata
         if cache is None:
             return compute()
-        found: T = cache.lookup_or_compute((self.store, self.path, self.version_id, kind), compute)
+        found: T = cache.lookup_or_compute((self.key, kind), compute)
+        return found
+
+    def described(self, kind: str, ask: Callable[[], T], full: bool = False) -> T | FileStat:
+        """`remembered` for a stat, which is not asked for if the file is immutable and known."""
+        if not self.is_immutable:
+            return self.remembered(kind, ask)
+        versions, when = self.store.versions, self.store.versions.clock
+        if known := versions.trusted(self, full):
+            return known
+        if isinstance(found := self.remembered(kind, ask), FileStat):
+            versions.learn(self, found, when)
         return found
 
     def changed(self) -> None:
         """Call after any attempt at a change, which may touch any parent's stat or listing."""
         if self.store.metadata is not None:
             self.store.metadata.clear()
+        if self.store.immutable and self.touches_immutable:
+            self.store.versions.changed(self)
 
     def stat(self, operation: str, *, file_likely: bool = True) -> FileStat:
         try:

@@ -6,7 +6,9 @@ which is run by whoever gets there first: a pool thread, or a reader that needs 
 blocks directly, so evicting one, even in flight, never disturbs a read.
 
 There are two LRU lists. A block that has been read only by one scan moves to `passed`, which is
-evicted first; any other use moves it to `main`. That keeps a long scan off the hot blocks.
+evicted first; any other use moves it to `main`. That keeps a long scan off the hot blocks. Blocks
+that are not hot get only a part of the budget, so data that is read once never fills the cache. A
+passed block that is claimed again soon after its eviction was not such data, and turns hot.
 
 No call comes between the assignments that link or unlink a block, so no interrupt can part them.
 """
@@ -27,8 +29,9 @@ Data: TypeAlias = bytes | memoryview
 #: which suits a stream, whose neighbouring blocks come and go together.
 Load: TypeAlias = Callable[[int, int], Iterable[Data]]
 
-_HOT = object()
-_MIN_BLOCK_LIMIT = 65536
+_HOT, _RETURNED = object(), object()
+_COLD_BYTES = 72 << 20  # a shard of 64 MiB, with some to spare
+_MIN_BLOCK_LIMIT, _LEAST_CHARGE = 65536, 4096
 
 
 class CacheStats(NamedTuple):
@@ -55,7 +58,8 @@ class Block:
         self.fetch: Fetch | None = fetch  # None once it has arrived
         self.data: Data | None = None
         self.queue: OrderedDict[Block, None] | None = None  # None once it has left the cache
-        self.user: object = None  # None: unread. A scan's token: read by it alone. Else _HOT.
+        #: None or _RETURNED while unread. A scan's token if read by it alone. Else _HOT.
+        self.user: object = None
 
 
 class Fetch(Task[None]):
@@ -95,6 +99,10 @@ class BlockStore:
         full = max_bytes // max(1, block_size)
         self._max_blocks = max(_MIN_BLOCK_LIMIT, 2 * full)  # tiny files cost more than their bytes
         self._in_use = full // 32  # the newest passed blocks may still be under a scan's cursor
+        #: What the blocks that are not hot may take.
+        self.max_cold_bytes = max(min(max_bytes, _COLD_BYTES), max_bytes // 4)
+        self._cold = self._evicted_bytes = 0
+        self._evicted: OrderedDict[int, int] = OrderedDict()  # passed blocks' hashes, and charges
         self._lock = fork.lock()
         self._files: dict[Hashable, dict[int, Block]] = {}
         self._main: OrderedDict[Block, None] = OrderedDict()
@@ -140,6 +148,11 @@ class BlockStore:
             self._use(block, scan)
             return block.data
 
+    def peek(self, key: Hashable, index: int) -> Data | None:
+        """`get`, without counting as a use."""
+        block = self._files.get(key, {}).get(index)
+        return block.data if block else None
+
     def get_hot(self, key: Hashable, index: int) -> Any:
         """`get`, for a block that is already hot, and so holds `bytes`. Kept short for speed."""
         with self._lock:
@@ -182,10 +195,13 @@ class BlockStore:
                     following = index + 1
                     charge = min(self.block_size, size - index * self.block_size) if size else 0
                     block = Block(key, file, index, charge, fetches[-1])
+                    if self._evicted and hash((key, index)) in self._evicted:
+                        block.user = _RETURNED
                     fetches[-1].blocks.append(block)
                     block.queue = self._main
                     self._main[block] = None
                     self._held += charge
+                    self._cold += charge
                     file[index] = block
                     self._misses += not ahead
                 else:
@@ -222,8 +238,16 @@ class BlockStore:
             for index in indexes:
                 block = file.get(index)
                 if block is not None and block.queue is self._passed:
-                    self._unlink(block)
-                    self._evictions += 1
+                    self._evict(block)
+
+    def give_up(self, key: Hashable, indexes: Iterable[int]) -> None:
+        """Those of these blocks that are still unread may well stay so, and are to go first."""
+        with self._lock:
+            file = self._files.get(key, {})
+            for index in indexes:
+                block = file.get(index)
+                if block is not None and block.user in (None, _RETURNED):
+                    self._move(block, self._passed)
 
     def remove_file(self, key: Hashable) -> None:
         """Drop a file's blocks. Those in flight reach their readers, and stay out."""
@@ -235,6 +259,7 @@ class BlockStore:
         with self._lock:
             for key in list(self._files):
                 self.remove_file(key)
+            self._evicted, self._evicted_bytes = OrderedDict(), 0
 
     def settle(self, arrivals: Iterable[tuple[Block, Data]]) -> None:
         with self._lock:
@@ -242,7 +267,9 @@ class BlockStore:
                 charge = len(data)
                 if block.data is None:
                     block.data, block.fetch = data, None
-                    self._held += 0 if block.queue is None else charge - block.charge
+                    growth = 0 if block.queue is None else charge - block.charge
+                    self._held += growth
+                    self._cold += 0 if block.user is _HOT else growth
                     block.charge = charge
             self._trim()
 
@@ -253,6 +280,8 @@ class BlockStore:
         else:
             if type(block.data) is memoryview:
                 block.data = bytes(block.data)
+            if block.user is not _HOT and block.queue is not None:
+                self._cold -= block.charge
             block.user = _HOT
             self._move(block, self._main)
 
@@ -269,12 +298,25 @@ class BlockStore:
             del block.queue[block]
             block.queue = None
             self._held -= block.charge
+            self._cold -= 0 if block.user is _HOT else block.charge
             del block.file[block.index]
             if not block.file and self._files.get(block.key) is block.file:
                 del self._files[block.key]
 
+    def _evict(self, block: Block) -> None:
+        was_read = block.queue is self._passed and block.user is not None
+        self._unlink(block)
+        self._evictions += 1
+        if was_read and (name := hash((block.key, block.index))) not in self._evicted:
+            self._evicted[name] = charge = max(block.charge, _LEAST_CHARGE)
+            self._evicted_bytes += charge
+            # One that comes back later than this would not have stayed in the cache anyway.
+            while self._evicted and self._evicted_bytes > self.max_bytes * 5 // 8:
+                self._evicted_bytes -= self._evicted.popitem(last=False)[1]
+
     def _trim(self) -> None:
         main, passed = self._main, self._passed
+        while self._cold > self.max_cold_bytes and len(passed) > self._in_use:
+            self._evict(next(iter(passed)))
         while self._held > self.max_bytes or len(main) + len(passed) > self._max_blocks:
-            self._unlink(next(iter(passed if len(passed) > self._in_use or not main else main)))
-            self._evictions += 1
+            self._evict(next(iter(passed if len(passed) > self._in_use or not main else main)))

@@ -5,6 +5,7 @@ Format 1, in a private folder `tfio_fs-v1-<uid>` under `cache_dir`:
 - `<2 hex>/<32 hex>`: an entry, named by a hash of its key. It is a little-endian CRC-32 for each
   64 KiB of payload, each seeded with the name and position, then the payload. Its modification
   time is its last use. It is written as `<name>.<16 hex>` and renamed.
+- A note is an entry of 1,024 bytes of JSON, which says what version of a file was last stored.
 - `usage`: the bytes in use, as 20 digits, under a lock. A writer adds to it first, so a kill can
   only make it too high. Once it passes the budget, that writer scans, evicts and corrects it.
 - `files/`: whole files for `local_path`, described in whole_files.py.
@@ -17,12 +18,14 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import io
+import json
 import os
 import re
 import struct
 import zlib
 from collections.abc import Iterator
 from stat import S_ISDIR
+from typing import Any
 
 from tfio_fs import errors
 from tfio_fs.caches import whole_files
@@ -32,7 +35,7 @@ from tfio_fs.runtime.locks import RLock
 #: The unit of checksums, and so of reading.
 PIECE = 64 * 1024
 
-_PAGE = 4096
+_PAGE, _NOTE = 4096, 1024
 _LOW_WATER = 0.95
 _is_shard = re.compile(r"[0-9a-f]{2}").fullmatch
 _is_entry = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{16})?").fullmatch
@@ -118,6 +121,21 @@ class DiskCache:
             errors.raise_interruption(error)
             if not isinstance(error, OSError):
                 raise
+
+    def read_note(self, name: object) -> Any:
+        note = bytearray(_NOTE)
+        found = self.read_into(json.dumps(name), _NOTE, 0, memoryview(note))
+        return json.loads(note) if found else None
+
+    def write_note(self, name: object, value: object) -> bool:
+        """False if it is too long."""
+        if fits := len(note := json.dumps(value).encode()) <= _NOTE:
+            self.write(json.dumps(name), note.ljust(_NOTE))
+        return fits
+
+    def remove_note(self, name: object) -> None:
+        with errors.ignoring(OSError):
+            os.unlink(self._path(json.dumps(name)))
 
     def _charge(self, ledger: io.FileIO, size: int) -> None:
         """Count bytes that are about to be stored, and make room for them."""

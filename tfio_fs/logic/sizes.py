@@ -6,6 +6,8 @@ import re
 
 from tfio_fs.errors import InvalidArgumentError
 
+KIB, MIB = 1 << 10, 1 << 20
+
 
 def parse_size(value: int | float | str, name: str) -> int:
     """Bytes, from a number or text such as `1GiB`, `1.5 G` (both binary) or `500MB` (decimal)."""

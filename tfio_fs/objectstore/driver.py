@@ -50,6 +50,8 @@ class Driver(FileSystem):
     def get_object(self, key: str, offset: int, n: int, options: Options) -> Download | None:
         """Start on `n` bytes, or as many as there are. Raise EOFError if there are none.
 
+        With `reads_from_end`, an `offset` of `-n` asks for the last `n` bytes.
+
         Two conditions save bytes, and may be ignored: if the version is `options.unless_version`,
         return None; if it is not `options.if_version`, raise AbortedError.
         """

@@ -41,19 +41,27 @@ class PinnedReader(Reader):
         self.stat = found.stat if found else known if known and n else head()
         if self.stat.is_directory:
             raise errors.IsDirectoryError("is a directory")
-        if found and found.start == offset < found.end:
-            self.ready = (offset, min(n, found.end - offset))
+        self._from_end = offset < 0
+        if found and (self._from_end or found.start == offset) and found.start < found.end:
+            self.ready = (found.start, min(n, found.end - found.start))
             self._opening.append(found)
         elif found:
             found.body.close()
 
     def request(self, offset: int, n: int) -> Download:
         """One attempt, whose body starts at `offset`."""
-        if self._opening and offset == self.ready[0] and self._generation == fork.generation:
+        # A tail starts within a block, so its first bytes are not asked for.
+        start, count = self.ready[0], self.ready[1] if self._from_end else 1
+        found = None
+        if (
+            self._opening
+            and start <= offset < start + count
+            and self._generation == fork.generation
+        ):
             with errors.ignoring(IndexError):
-                return self._opening.pop()
+                found = self._opening.pop()
         try:
-            found = self._get(offset, n, Options(if_version=self.stat.version))
+            found = found or self._get(offset, n, Options(if_version=self.stat.version))
         except (FileNotFoundError, EOFError, errors.AbortedError) as error:
             errors.raise_interruption(error)
             raise errors.AbortedError(_CHANGED) from error

@@ -10,8 +10,6 @@ Only the caller's thread writes to the caller's buffer, which an interrupt may f
 from __future__ import annotations
 
 import contextlib
-import math
-import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 
@@ -19,67 +17,81 @@ from tfio_fs.access.location import Store
 from tfio_fs.caches.blocks import Block, Data, Fetch, Load
 from tfio_fs.filesystem import Reader, filled
 from tfio_fs.logic import ranges
+from tfio_fs.logic.prefetch.columns import Layout
+from tfio_fs.logic.prefetch.link import UNIT
 from tfio_fs.logic.ranges import Range
-from tfio_fs.logic.readahead import HEAD, MIB, REQUEST, ReadAhead
-from tfio_fs.runtime import fork
-from tfio_fs.runtime.locks import RLock
+from tfio_fs.logic.sizes import KIB, MIB
+from tfio_fs.reading import parquet
+from tfio_fs.reading.guesses import Guesses
 
-_MIN_WINDOW, _MAX_WINDOW = 8 * MIB, 96 * MIB
-_FASTEST_READER = 1.6e9  # bytes a second
-_USUAL_REQUEST = 0.04  # seconds
+_MOST_AT_ONCE = 96 * MIB
 _MAX_CACHED_READ = 16 * MIB
 _BEHIND = 8 * MIB  # what a scan of a large file keeps of what it has passed
-_GAP = 512 * 1024  # fetched between two ranges, to save a request
+_QUICK = 256 * KIB  # less than is worth handing to another thread
+_CONNECTIONS = 40  # for one large read
 
 
 class CachedReader(Reader):
     """Thread-safe. With no `key`, nothing is cached, and large reads are still split."""
 
+    #: The size of the read with which a buffered file follows a larger one.
+    refill = 0
+    _made_guesses: Guesses | None = None
+
     def __init__(self, source: Reader, store: Store, key: Hashable, from_start: bool) -> None:
         self.stat = stat = source.stat
-        self._source, self._pool, self._cache, self._key = source, store.pool, store.blocks, key
+        self._store, self._pool, self._cache, self._key = store, store.pool, store.blocks, key
         self._size, self._block = stat.size, max(1, store.blocks.block_size)
         budget = self._cache.max_bytes if key is not None else 0
         self._largest = min(_MAX_CACHED_READ, max(budget // 4, min(budget, self._block)))
-        self._room = budget * 3 // 8  # for the read-ahead of all handles together
-        self._behind = min(_BEHIND, budget // 8) if stat.size > budget // 2 else None
-        self._span = max(1, REQUEST // self._block)
-        self._habits, self._streams = store.habits, store.habits.streams
-        self._policy = ReadAhead(stat.size, self._block, store.habits, from_start)
-        self._lock, self._generation = RLock(), fork.generation
-        self._token = object()
-        self._quickest = math.inf  # the seconds that a full request has taken
+        self._from_start = from_start
+        self._scan: object = object()  # names the run being read; None after a lone read
         self._end = 0 if from_start else -1  # of the last read
-        self._current = -1  # the block that the policy last heard of
+        self._reach = 0  # how far it has been read from its start, with no gap
+        self._current = -1  # the block that the policies last heard of
+        self._refills = self._closed = False
         self._speculation: list[Fetch] = []
         self._prefetched: list[Fetch] = []
-        self._closed, self._in_order = False, from_start
+        self._source = source
 
     @property
     def caches(self) -> bool:
         return self._key is not None
 
+    @property
+    def _guesses(self) -> Guesses:
+        if self._made_guesses is None:
+            self._made_guesses = Guesses(self._size, self._store)
+        return self._made_guesses
+
+    @property
+    def _request_size(self) -> int:
+        return UNIT if self._store.disk else self._store.link.request_size  # as its entries are
+
     def absorb_opening(self, wanted: bool) -> None:
-        """Take in what the opening request brought. Unless `wanted`, it is the first to go."""
+        """Take in what the opening request brings. Unless `wanted`, it is the first to go."""
         offset, n = self._source.ready
         if n and self.caches:
-            indexes, scan = self._indexes([(offset, offset + n)]), None if wanted else self._token
-            blocks, own = self._claim(indexes, self._load_shared, scan, ahead=wanted)
-            self._cache.count(misses=len(blocks) * wanted)
-            for fetch in own:
-                fetch.wait()  # if it fails, so will the read that needs it
+            indexes = self._indexes([(offset + -offset % self._block, offset + n)])
+            blocks, own = self._claim(indexes, self._load_shared, ahead=True, split=False)
+            if wanted:
+                self._cache.count(misses=len(blocks))
+            else:
+                self._cache.give_up(self._key, [block.index for block in blocks])
+            self._start(own, here=n <= _QUICK, speculative=False)
 
     def expect_scan(self) -> None:
-        """The whole file is about to be read in order, so read-ahead need not ramp up."""
-        self._policy.expect_scan()
+        """The whole file will probably be read in order, so read-ahead need not ramp up."""
+        if self._size > sum(self._source.ready):
+            self._guesses.expect_scan()
 
     def read(self, offset: int, n: int) -> bytes:
-        at, end = offset % self._block, offset + n
+        at = offset % self._block
         if at + n <= self._block and offset != self._end:
             # A jump to a hot block tells the policy nothing that it could use.
             data: bytes | None = self._cache.get_hot(self._key, offset // self._block)
             if data is not None:
-                self._end = end
+                self._end = -1  # and what follows it is no part of the last run
                 return data[at : at + n]
         if n <= self._largest:
             return b"".join(self._slices(offset, offset + n))
@@ -93,7 +105,7 @@ class CachedReader(Reader):
             buffer[at : (at := at + len(piece))] = piece
 
     def read_ranges(self, wanted: Sequence[Range]) -> list[bytes]:
-        results = [b""] * len(wanted)
+        results, most_gap = [b""] * len(wanted), self._store.link.gap
         batch: list[int] = []
         large: list[int] = []
         charge = reached = 0
@@ -104,8 +116,8 @@ class CachedReader(Reader):
             elif end > start:
                 batch.append(i)
                 gap, reached = start - reached, max(reached, end)
-                charge += end - start + 2 * self._block + (gap if 0 < gap <= 2 * _GAP else 0)
-                if charge >= _MAX_WINDOW:  # a batch's blocks are all held at once
+                charge += end - start + 2 * self._block + (gap if 0 < gap <= 2 * most_gap else 0)
+                if charge >= _MOST_AT_ONCE:  # a batch's blocks are all held at once
                     self._read_batch(wanted, batch, results)
                     batch, charge = [], 0
         self._read_batch(wanted, batch, results)
@@ -116,28 +128,46 @@ class CachedReader(Reader):
             results[i] = data
         return results
 
-    def prefetch(self, wanted: Iterable[Range]) -> None:
-        """Start on as many of the ranges as half of the cache holds."""
+    def prefetch(self, wanted: Iterable[Range], here: bool = False) -> None:
+        """Start on as many of the ranges as half of the cache holds; `here`, run one request."""
         if self.caches:
             room = self._cache.max_bytes // 2 // self._block
-            indexes = zip(range(room), self._indexes(wanted), strict=False)
-            self._prefetched = [fetch for fetch in self._prefetched if not fetch.done]
-            self._prefetched += self._speculate((index for _, index in indexes), self._load)
+            indexes = (index for _, index in zip(range(room), self._indexes(wanted), strict=False))
+            load = self._load_shared if here else self._load
+            self._start(self._claim(indexes, load, ahead=True)[1], here, speculative=True)
+
+    def prefetch_columns(self) -> None:
+        """Of a Parquet file: its footer, and the columns that were read of the last ones."""
+        tables = self._store.habits.tables
+        self.prefetch([(self._size - tables.footer_size, self._size)], here=True)
+        if layout := self._read_layout():
+            groups = range(layout.groups if tables.reads_every_group else 0)
+            most = self._store.habits.room // 4
+            self.prefetch(layout.ranges(groups, layout.numbers(tables.columns), most), here=True)
+
+    def _start(self, fetches: list[Fetch], here: bool, speculative: bool) -> None:
+        """Fetches that outlast `close`. If one fails, the read that needs it asks again."""
+        self._prefetched = [fetch for fetch in self._prefetched if not fetch.done] + fetches
+        for fetch in fetches[here:]:
+            self._pool.post(fetch, speculative)
+        if here and fetches:
+            fetches[0].wait()
 
     def fileno(self) -> int:
         return self._source.fileno()
 
     def close(self) -> None:
+        if self._closed:
+            return
         self._closed = True
-        if self._size > HEAD:
-            read_whole = self._in_order and self._end == self._size <= REQUEST
-            self._habits.head = REQUEST if read_whole else HEAD
-        with self._guard():
-            self._policy.on_stop()
-        self._streams.discard(id(self._token))
+        if self._from_start and (self._reach or self._made_guesses):
+            self._store.habits.openings.closed(self._size, self._reach >= self._size * 3 // 4)
         for fetch in self._speculation:
             fetch.cancel()
-        self._speculation = []
+        if guesses := self._made_guesses:
+            guesses.close()
+            if self._reach < self._size:
+                self._cache.give_up(self._key, self._indexes(guesses.ahead))
         if self.stat.version is None:
             self._cache.remove_file(self._key)
         if all(fetch.done for fetch in self._prefetched):
@@ -145,21 +175,19 @@ class CachedReader(Reader):
 
     def __del__(self) -> None:
         # Each unfinished Fetch refers to this reader, so now nothing is using the source.
-        if hasattr(self, "_in_order"):
-            self._streams.discard(id(self._token))
+        if hasattr(self, "_source"):
+            if self._made_guesses and not self._closed:
+                self._made_guesses.close()
             self._source.close()
 
     def _load(self, offset: int, n: int) -> Iterator[bytes]:
-        began = time.monotonic()
-        yield from self._source.pieces(offset, n, self._block)
-        if n >= REQUEST // 2 and offset != self._source.ready[0]:  # that one had a head start
-            self._quickest = min(self._quickest, time.monotonic() - began)
+        return self._source.pieces(offset, n, self._block)
 
     def _load_shared(self, offset: int, n: int) -> Iterator[Data]:
         return map(memoryview, self._load(offset, n))
 
-    def _load_ahead(self, streaming: bool, offset: int, n: int) -> Iterator[Data]:
-        for piece in (self._load_shared if streaming else self._load)(offset, n):
+    def _load_ahead(self, passing: bool, offset: int, n: int) -> Iterator[Data]:
+        for piece in (self._load_shared if passing else self._load)(offset, n):
             yield piece
             n -= len(piece)
             if n and self._closed:
@@ -172,92 +200,91 @@ class CachedReader(Reader):
             yield from range(first, last)
 
     def _claim(
-        self, indexes: Iterable[int], load: Load, scan: object = None, ahead: bool = False
+        self,
+        indexes: Iterable[int],
+        load: Load,
+        scan: object = None,
+        ahead: bool = False,
+        split: bool = True,
     ) -> tuple[list[Block], list[Fetch]]:
+        span = max(1, self._request_size // self._block) if split else self._size
         return self._cache.claim(
-            self._key, indexes, load, size=self._size, span=self._span, scan=scan, ahead=ahead
+            self._key, indexes, load, size=self._size, span=span, scan=scan, ahead=ahead
         )
 
-    def _speculate(self, indexes: Iterable[int], load: Load) -> list[Fetch]:
-        _, fetches = self._claim(indexes, load, ahead=True)
-        for fetch in fetches:
-            self._pool.post(fetch, speculative=True)
-        return fetches
-
     def _slices(self, start: int, end: int) -> list[Data]:
-        block = self._block
+        block, get_hot, key = self._block, self._cache.get_hot, self._key
         first, last = start // block, (end - 1) // block
         jumped, self._end = start != self._end, end
-        self._in_order &= not jumped
-        get_hot, key = self._cache.get_hot, self._key
+        is_refill = self._refills and not jumped and end - start <= self.refill
+        self._refills = end - start > self.refill
+        if start - block <= self._reach < end:
+            self._reach = end
         datas: list[Data]
-        scan = self._token if self._policy.streaming or not jumped else None
-        if first == last == self._current and (data := self._cache.get(key, first, scan)):
-            datas = [data]  # the policy has heard of this block
+        if first == last == self._current and (data := self._cache.get(key, first, self._scan)):
+            datas = [data]  # the policies have heard of this block
         elif jumped and last - first < 2 and (data := get_hot(key, first)):
-            datas = [data]
+            datas, self._end = [data], -1
             if last != first:
                 datas += [get_hot(key, last) or self._gather([last], None)[0]]
-        elif end - start == self._size:
-            datas = self._gather(range(first, last + 1), self._token)
+        elif end - start == self._size or is_refill:
+            datas = self._gather(range(first, last + 1), self._scan)
         else:
-            ahead, self._current = self._observe(start, end), last
-            scan = self._token if self._policy.streaming or not jumped else None
-            datas = self._gather(range(first, last + 1), scan, ahead, start)
+            datas = self._observed(start, end, jumped)
         if end - last * block < len(datas[-1]):
             datas[-1] = memoryview(datas[-1])[: end - last * block]
         if start % block:
             datas[0] = memoryview(datas[0])[start % block :]
         return datas
 
-    def _guard(self) -> RLock:
-        if self._generation != fork.generation:
-            self._lock, self._generation = RLock(), fork.generation
-        return self._lock
+    def _observed(self, start: int, end: int, jumped: bool) -> list[Data]:
+        """The blocks of a read that the policies hear of."""
+        block, cache, key, guesses = self._block, self._cache, self._key, self._guesses
+        first, last = start // block, (end - 1) // block
+        if jumped and start and self._has_seen_footer(end):
+            guesses.look_for_columns(self._read_layout)
+        missed = not (cache.holds(key, first) and cache.holds(key, last))
+        wanted, run, passing = guesses.on_read(start, end, not jumped, missed)
+        self._scan = None if jumped and run.start == start and not passing else run
+        self._current = last
+        if passing and self._size > min(cache.max_cold_bytes, cache.max_bytes // 2):
+            behind = min(_BEHIND, cache.max_bytes // 8) + block
+            cache.drop_passed(key, range((start - behind) // block, (end - behind) // block))
+        stop = (min(self._size, end + self.refill * missed) - 1) // block + 1
+        datas = self._gather(range(first, stop), self._scan, wanted, passing)
+        guesses.served()
+        return datas[: last + 1 - first]
 
-    def _window(self) -> int:
-        others = len(self._streams) - (id(self._token) in self._streams)
-        return self._room // (1 + others)
+    def _has_seen_footer(self, end: int) -> bool:
+        """Whether the file ends as Parquet does, and a read that ends here is of its data."""
+        tail = self._cache.peek(self._key, (self._size - 1) // self._block)
+        return bool(tail and tail[-4:] == parquet.MAGIC and end < self._size - 8)
 
-    def _observe(self, start: int, end: int) -> list[Range]:
-        # Enough to hide the quickest request seen. More would only cost memory.
-        seconds = _USUAL_REQUEST if self._quickest == math.inf else self._quickest
-        enough = seconds * _FASTEST_READER
-        window = min(self._window(), _MAX_WINDOW, max(_MIN_WINDOW, int(enough)))
-        with self._guard():
-            ahead = self._policy.on_read(start, end, window)
-            streaming = self._policy.streaming
-        if streaming and end < self._size:
-            self._streams.add(id(self._token))
-        else:
-            self._streams.discard(id(self._token))
-        if streaming and self._behind is not None:
-            block = self._block
-            passed = range((start - self._behind) // block - 1, (end - self._behind) // block - 1)
-            self._cache.drop_passed(self._key, passed)
-        return ahead
+    def _read_layout(self) -> Layout | None:
+        def read(offset: int, n: int) -> bytes:
+            datas = self._gather(self._indexes([(offset, offset + n)]), None)
+            return b"".join(datas)[offset % self._block :][:n]
+
+        return parquet.read_layout(read, self._size, self._store.habits.tables)
 
     def _gather(
         self,
         indexes: Iterable[int],
         scan: object,
         ahead: Sequence[Range] = (),
-        offset: int | None = None,
+        passing: bool = False,
     ) -> list[Data]:
-        """The bytes of blocks. `offset` is given for a read whose misses the policy learns from."""
+        """The bytes of blocks. The ranges `ahead` are started meanwhile."""
         blocks, own = self._claim(indexes, self._load_shared if scan else self._load, scan)
-        for fetch in own[1:]:
+        for fetch in own[not ahead :]:  # the first should not wait while the others are started
             self._pool.post(fetch)
-        if own and offset is not None:
-            with self._guard():
-                ahead = [*ahead, *self._policy.on_miss(offset, self._window())]
         if ahead:
-            if own:  # it should not wait while the speculation is being started
-                self._pool.post(own[0])
-            self._speculation = [fetch for fetch in self._speculation if not fetch.done]
-            self._speculation += self._speculate(
-                self._indexes(ahead), partial(self._load_ahead, self._policy.streaming)
+            _, guessed = self._claim(
+                self._indexes(ahead), partial(self._load_ahead, passing), ahead=True
             )
+            self._speculation = [fetch for fetch in self._speculation if not fetch.done] + guessed
+            for fetch in guessed:
+                self._pool.post(fetch, speculative=True)
         datas: list[Data] = []
         for block in blocks:
             data = block.data or self._cache.wait(block)
@@ -276,8 +303,8 @@ class CachedReader(Reader):
         block = self._block
         needed = list(self._indexes(wanted[i] for i in batch))
         absent = ((i * block, i * block + 1) for i in needed if not self._cache.holds(self._key, i))
-        indexes = sorted({*needed, *self._indexes(absent, _GAP)})
-        datas = dict(zip(indexes, self._gather(indexes, scan=object()), strict=True))
+        indexes = sorted({*needed, *self._indexes(absent, self._store.link.gap)})
+        datas = dict(zip(indexes, self._gather(indexes, object()), strict=True))
         for i in batch:
             start, end = wanted[i]
             results[i] = b"".join(
@@ -288,15 +315,17 @@ class CachedReader(Reader):
     def _read_direct(self, offset: int, buffer: memoryview, private: bool) -> None:
         """Other threads may fill a `private` buffer, whose memory their views keep alive."""
         block, cache, end = self._block, self._cache, offset + len(buffer)
-        missing = [(offset, end)]
+        self._end, missing = end, [(offset, end)]
+        if offset - block <= self._reach < end:
+            self._reach = end
         if self._key in cache:
             missing = []
             for low, high in ranges.split(offset, end, block):
-                if data := cache.get(self._key, low // block, self._token):
+                if data := cache.get(self._key, low // block, self._scan):
                     buffer[low - offset : high - offset] = data[low % block :][: high - low]
                 else:
                     missing.append((low, high))
-        step = REQUEST * min(4, max(1, len(buffer) // (40 * REQUEST)))  # about 40 connections
+        step = max(self._request_size, UNIT * min(4, len(buffer) // (_CONNECTIONS * UNIT)))
         opening = sum(self._source.ready)
         requests = [
             request
@@ -314,7 +343,7 @@ class CachedReader(Reader):
                 return None
             return self._source.read(start, stop - start)
 
-        arrivals = self._pool.map(fetch, requests, None if private else _MAX_WINDOW // step)
+        arrivals = self._pool.map(fetch, requests, None if private else _MOST_AT_ONCE // step)
         with contextlib.closing(arrivals):
             for (start, stop), arrived in zip(requests, arrivals, strict=True):
                 if arrived:

@@ -9,47 +9,17 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
-from tfio_fs.access.location import Location
 from tfio_fs.caches.disk import PIECE, DiskCache
-from tfio_fs.filesystem import FileStat, Reader, filled
+from tfio_fs.filesystem import Reader, filled
 from tfio_fs.logic import ranges
-from tfio_fs.logic.readahead import REQUEST
 
-_NOTE = 1024
-
-
-class DiskTier:
-    """The entries for one path. Immutable."""
-
-    def __init__(self, disk: DiskCache, name: str) -> None:
-        self._disk, self._name = disk, name
-
-    @classmethod
-    def at(cls, location: Location) -> DiskTier | None:
-        identity = location.store.fs.store_id(location.path)
-        if identity is None or location.store.disk is None:
-            return None
-        version_id = [location.version_id] if location.version_id else []
-        return cls(location.store.disk, json.dumps([identity, location.path, *version_id]))
-
-    def last_version(self) -> FileStat | None:
-        """The version that was last stored. It is only a hint for a conditional request."""
-        note = bytearray(_NOTE)
-        if self._disk.read_into(self._name, _NOTE, 0, memoryview(note)):
-            return FileStat(*json.loads(note))
-        return None
-
-    def wrap(self, source: Reader, is_new: bool) -> Reader:
-        note = json.dumps(source.stat[:4]).encode().ljust(_NOTE)
-        if is_new and len(note) == _NOTE:
-            self._disk.write(self._name, note)
-        version = json.dumps([source.stat.version, source.stat.size])
-        return _DiskReader(source, self._disk, self._name + version)
+_REQUEST = 2 << 20  # part of the format
 
 
-class _DiskReader(Reader):
-    def __init__(self, source: Reader, disk: DiskCache, key: str) -> None:
-        self._source, self._disk, self._key = source, disk, key
+class DiskReader(Reader):
+    def __init__(self, source: Reader, disk: DiskCache, name: list[str]) -> None:
+        self._source, self._disk = source, disk
+        self._key = json.dumps(name) + json.dumps([source.stat.version, source.stat.size])
         self.stat, self.ready = source.stat, source.ready
 
     def read(self, offset: int, n: int) -> bytes:
@@ -57,7 +27,7 @@ class _DiskReader(Reader):
 
     def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
         name, length = self._request_at(offset)
-        whole = not offset % REQUEST and n == length and not size % PIECE and self._disk.admits(n)
+        whole = not offset % _REQUEST and n == length and not size % PIECE and self._disk.admits(n)
         if not whole or self._disk.has(name) or self._disk.has(self._name(offset, min(n, PIECE))):
             yield self.read(offset, n)
             return
@@ -69,7 +39,7 @@ class _DiskReader(Reader):
             yield piece
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
-        for start, end in ranges.split(offset, offset + len(buffer), REQUEST):
+        for start, end in ranges.split(offset, offset + len(buffer), _REQUEST):
             view = buffer[start - offset : end - offset]
             low, high = start - start % PIECE, min(self.stat.size, end + -end % PIECE)
             if (low, high) == (start, end):
@@ -84,14 +54,14 @@ class _DiskReader(Reader):
 
     def _request_at(self, offset: int) -> tuple[str, int]:
         """The name and size of the aligned request that holds an offset."""
-        base = offset - offset % REQUEST
-        size = min(REQUEST, self.stat.size - base)
+        base = offset - offset % _REQUEST
+        size = min(_REQUEST, self.stat.size - base)
         return self._name(base, size), size
 
     def _read_pieces(self, start: int, view: memoryview) -> None:
         """Whole pieces, within one aligned request."""
         disk, (request, size) = self._disk, self._request_at(start)
-        if disk.read_into(request, size, start % REQUEST, view):
+        if disk.read_into(request, size, start % _REQUEST, view):
             return
         pieces = [view[at : at + PIECE] for at in range(0, len(view), PIECE)]
         names = [self._name(start + i * PIECE, len(piece)) for i, piece in enumerate(pieces)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from operator import index
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,57 +10,12 @@ from tfio_fs import errors
 from tfio_fs.access.location import Location
 from tfio_fs.errors import FAILURES, convert
 from tfio_fs.filesystem import FileStat, Reader
-from tfio_fs.logic import ranges as spans
 from tfio_fs.logic.ranges import Range
-from tfio_fs.logic.readahead import REQUEST
 from tfio_fs.reading.cached import CachedReader
-from tfio_fs.reading.sources import is_held, open_source
+from tfio_fs.reading.handles import open_for_ranges
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
-
-
-_MOST_EXPECTED = 4 * REQUEST  # of one range, whose end may be far past the file's
-
-
-def open_handle(
-    location: Location, first: tuple[int, int], from_start: bool, wanted: bool = False
-) -> Reader:
-    """A Reader that may stay open for long."""
-    store = location.store
-    keeps = store.cached and store.blocks.max_bytes >= store.blocks.block_size > 0
-    if keeps:
-        first = (first[0], min(first[1], max(1, store.blocks.max_bytes // 8)))
-    reader = open_source(location, "open", first if keeps else (0, 0), from_start)
-    if isinstance(reader, CachedReader):
-        reader.absorb_opening(wanted)
-    return reader
-
-
-def _openings(location: Location, expected: Sequence[Range]) -> list[tuple[int, int]]:
-    """An (offset, n) for each request that can go out before the version is known.
-
-    Blocks are keyed by version, so those of another version than the handle's go unused.
-    """
-    store, found = location.store, []
-    if store.cached and store.blocks.enabled:
-        room = (
-            store.blocks.max_bytes // 4
-            if store.disk is None and "open_reader" in store.offers
-            else 0
-        )
-        for span in spans.merge(expected, 2 * store.blocks.block_size):
-            for start, end in spans.split(span[0], min(span[1], span[0] + _MOST_EXPECTED), REQUEST):
-                if not is_held(location, start):
-                    found.append((start, end - start))
-                    room -= end - start + 2 * store.blocks.block_size
-                if room <= 0 and found:
-                    return found
-    return found or [(expected[0][0] if expected else 0, 1)]
-
-
-def _warm(location: Location, first: tuple[int, int]) -> None:
-    open_handle(location, first, False, True).close()
 
 
 def check_same(location: Location, then: FileStat, now: FileStat) -> None:
@@ -85,16 +39,7 @@ class RandomAccessFile:
     def __init__(self, location: Location, expected: Sequence[Range] = ()) -> None:
         """`expected` are ranges about to be read. Opening fetches them, saving a round trip."""
         self._location = location.anchored()
-        first, *others = _openings(location, expected)
-        early = [location.store.pool.submit(partial(_warm, location, each)) for each in others]
-        try:
-            self._reader: Reader | None = open_handle(location, first, False, bool(expected))
-        except BaseException:
-            for task in early:
-                task.cancel()
-            raise
-        for task in early:
-            task.wait()  # one that failed is simply asked for again
+        self._reader: Reader | None = open_for_ranges(location, expected)
         self.name = location.uri
         self.stat = self._reader.stat
         self.size = self.stat.size

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import time
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import TypeVar
 
 from tfio_fs import errors
-from tfio_fs.access.location import Location
+from tfio_fs.access.location import Location, Store
+from tfio_fs.access.versions import disk_name
 from tfio_fs.filesystem import FileStat, Reader
 from tfio_fs.reading.cached import CachedReader
 
@@ -45,7 +48,7 @@ class _Checked(Reader):
     def __init__(self, reader: Reader, location: Location) -> None:
         self._reader, self._unclosed = reader, [reader]
         self._count, self._retry = location.store.blocks.count, location.store.retry
-        self.stat, self.ready = reader.stat, reader.ready
+        self.stat, self.ready, self._link = reader.stat, reader.ready, location.store.link
         self._reads: set[object] = set()
         self._closed = False
 
@@ -65,19 +68,23 @@ class _Checked(Reader):
             raise errors.DataLossError(f"asked for {n} bytes at {offset}, the store gave {got}")
 
     def read(self, offset: int, n: int) -> bytes:
+        began = time.monotonic()
         data = self._call(partial(self._reader.read, offset, n))
         self._check(offset, n, len(data))
+        self._timed(offset, n, began)
         self._count(fetched=n)
         return data
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         if type(self._reader).read_into is Reader.read_into:
             return super().read_into(offset, buffer)
+        began = time.monotonic()
         self._call(partial(self._reader.read_into, offset, buffer))
+        self._timed(offset, len(buffer), began)
         self._count(fetched=len(buffer))
 
     def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
-        got, arriving = 0, None
+        got, arriving, began = 0, None, time.monotonic()
 
         def next_piece() -> bytes:
             nonlocal arriving
@@ -92,7 +99,13 @@ class _Checked(Reader):
             if not piece or got > n or (got < n and got % size):
                 self._check(offset, n, got)
             self._count(fetched=len(piece))
+            if got == n:
+                self._timed(offset, n, began)
             yield piece
+
+    def _timed(self, offset: int, n: int, began: float) -> None:
+        if not self.ready[0] <= offset < sum(self.ready):  # that request had a head start
+            self._link.carried(n, time.monotonic() - began)
 
     def grown(self) -> int:
         return self._reader.grown()
@@ -107,75 +120,155 @@ class _Checked(Reader):
                 self._unclosed.pop().close()
 
 
+class _Lazy(Reader):
+    """A version that is taken on trust. The store is opened only for bytes that no cache has."""
+
+    def __init__(self, location: Location, stat: FileStat) -> None:
+        self._location, self.stat = location.anchored(), stat
+        self._shared: list[Reader] = []
+        self._closed = False
+
+    @contextlib.contextmanager
+    def _opened(self, offset: int, n: int) -> Iterator[Reader]:
+        """The first reads each open their own Reader, so that none waits for another."""
+        if self._shared:
+            yield self._shared[0]
+            return
+        location, versions = self._location, self._location.store.versions
+        when, reader = versions.clock, None
+        try:
+            with errors.ignoring(*errors.ABSENT, IsADirectoryError):
+                reader = _open(location, (offset, n), None)
+            if reader is None or not reader.stat.same_version(self.stat):
+                versions.changed(location)
+                raise errors.AbortedError("the file has changed, though it is set as immutable")
+            if not versions.trusted(location, full=True):
+                versions.learn(location, reader.stat, when)
+            yield reader
+            if not (self._shared or self._closed):
+                self._shared.append(reader)
+                reader = None
+        finally:
+            if reader:
+                reader.close()
+
+    def read(self, offset: int, n: int) -> bytes:
+        with self._opened(offset, n) as reader:
+            return reader.read(offset, n)
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        with self._opened(offset, len(buffer)) as reader:
+            reader.read_into(offset, buffer)
+
+    def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
+        with self._opened(offset, n) as reader:
+            yield from reader.pieces(offset, n, size)
+
+    def close(self) -> None:
+        self._closed = True
+        while self._shared:
+            self._shared.pop().close()
+
+
 def _open(location: Location, first: tuple[int, int], known: FileStat | None) -> Reader:
+    store, began = location.store, time.monotonic()
+    reader = None
     if location.version_id is not None:
         keyword = location.version_keyword("open_reader")
-        return location.store.fs.open_reader(location.path, first, known, **keyword)
-    if "open_reader" in location.store.offers:
+        reader = store.fs.open_reader(location.path, first, known, **keyword)
+    elif "open_reader" in store.offers:
         with errors.ignoring(errors.UnimplementedError):
-            return location.store.fs.open_reader(location.path, first, known)
-    return _PathReader(location)
+            reader = store.fs.open_reader(location.path, first, known)
+    checked = _Checked(reader or _PathReader(location), location)
+    store.link.answered(time.monotonic() - began)
+    return checked
 
 
 def open_source(
-    location: Location, operation: str, first: tuple[int, int], from_start: bool = False
+    location: Location,
+    operation: str,
+    first: tuple[int, int],
+    *,
+    from_start: bool = False,
+    described: bool = False,
 ) -> Reader:
-    """Open the newest version. `first` is the (offset, n) that will probably be read first."""
+    """Ask for the newest version. `first` is the (offset, n) that will probably be read first.
+
+    With `described`, its type and metadata are the newest too, which costs a cached file a body.
+    """
     store = location.store
     try:
         if store.cached:
-            return _open_cached(location, first, from_start)
+            return open_cached(location, first, from_start, described)
         if store.built_in and location.version_id is None:
             return store.fs.open_reader(location.path, first, None)
-        reader = _Checked(_open(location, first, None), location)
+        reader = _open(location, first, None)
         return CachedReader(reader, store, None, from_start) if store.remote else reader
     except errors.FAILURES as error:
         raise location.explain(error, operation)  # noqa: B904
 
 
-def _key(location: Location, stat: FileStat) -> Hashable:
+def open_trusted(location: Location, from_start: bool = False) -> CachedReader | None:
+    """With no request, if the file is immutable and its version is known."""
+    stat = location.store.versions.trusted(location)
+    return stat and _over_caches(_Lazy(location, stat), location, from_start)
+
+
+def blocks_key(location: Location, stat: FileStat) -> Hashable:
     """What the blocks of one version are cached under."""
     return location.store, location.path, stat.version, stat.size
 
 
 def is_held(location: Location, offset: int) -> bool:
-    """Whether the cache has this offset, in the version that was last opened."""
-    store = location.store
-    last = store.versions.lookup((store, location.path, location.version_id))
-    key = last and _key(location, last)
-    return key in store.blocks and store.blocks.holds(key, offset // store.blocks.block_size)
+    """Whether the cache has this offset, in the version last seen. It may count from the end."""
+    blocks, last = location.store.blocks, location.store.versions.last(location)
+    if not last or (key := blocks_key(location, last)) not in blocks:
+        return False
+    return blocks.holds(key, (last.size - 1 if offset < 0 else offset) // blocks.block_size)
 
 
-def _open_cached(location: Location, first: tuple[int, int], from_start: bool) -> Reader:
-    store, name = location.store, (location.store, location.path, location.version_id)
-    blocks, (offset, n) = store.blocks, first
-    if blocks.enabled and n:  # out to whole blocks, so that what arrives can be kept
-        size = blocks.block_size
-        n += offset % size
-        offset, n = offset - offset % size, n + -n % size
-    last = store.versions.lookup(name)
-    held = last and _key(location, last) in blocks
-    # A request for a range that is not held should bring it, changed or not.
-    known = last if held and (not offset or is_held(location, offset)) else None
-    tier = None
-    if store.disk is not None:
-        from tfio_fs.reading.disk_tier import DiskTier
-
-        tier = DiskTier.at(location)
-        known = known or (tier.last_version() if tier else None)
-    large = known and known.size > (blocks.block_size if from_start else n)
-    if known and large and n and not offset and blocks.enabled:
-        # If it has changed, its head is the part least likely to be wanted again.
-        offset, n = (known.size - 1) // blocks.block_size * blocks.block_size, blocks.block_size
-    reader: Reader = _Checked(_open(location, (offset, n), known), location)
+def open_cached(
+    location: Location, first: tuple[int, int], from_start: bool = False, described: bool = False
+) -> CachedReader:
+    """`open_source` for a cached store, whose errors are left as they are."""
+    store, versions = location.store, location.store.versions
+    last, known, when = versions.last(location), None, versions.clock
+    on_disk = versions.last_on_disk(location) or versions.trusted(location) if store.disk else None
+    if not described:
+        # A request for a range that is not held should bring it, changed or not.
+        held = last and blocks_key(location, last) in store.blocks
+        known = last if held and (not first[0] or is_held(location, first[0])) else on_disk
+    reader = _open(location, _whole_blocks(store, first, known, from_start), known)
     stat = reader.stat
     if last and last.version != stat.version and not stat.version_id:  # else it may be wanted
-        blocks.remove_file(_key(location, last))
-    if stat.version is None:
-        key: object = object()
-    else:
-        key = _key(location, stat)
-        store.versions.insert(name, stat)
-        if tier:
-            reader = tier.wrap(reader, is_new=not (known and stat.same_version(known)))
-    return CachedReader(reader, store, key if blocks.enabled else None, from_start)
+        store.blocks.remove_file(blocks_key(location, last))
+    versions.learn(location, stat, when, is_full=stat is not known)  # else only the bytes are sure
+    if store.disk and stat.version and not (on_disk and stat.same_version(on_disk)):
+        versions.keep_on_disk(location, stat)
+    return _over_caches(reader, location, from_start)
+
+
+def _whole_blocks(
+    store: Store, first: tuple[int, int], known: FileStat | None, from_start: bool
+) -> tuple[int, int]:
+    """What to open with, so that what arrives can be kept."""
+    (offset, n), block = first, store.blocks.block_size
+    if not (store.blocks.enabled and n):
+        return first
+    if offset < 0:
+        return offset - block, n + block
+    if known and not offset and known.size > (block if from_start else n):
+        # If it has changed, its head is the part least likely to be wanted again.
+        return (known.size - 1) // block * block, block
+    n += offset % block
+    return offset - offset % block, n + -n % block
+
+
+def _over_caches(reader: Reader, location: Location, from_start: bool) -> CachedReader:
+    store, stat = location.store, reader.stat
+    key = object() if stat.version is None else blocks_key(location, stat)
+    if store.disk and stat.version is not None and (name := disk_name(location)):
+        from tfio_fs.reading.disk_tier import DiskReader
+
+        reader = DiskReader(reader, store.disk, name)
+    return CachedReader(reader, store, key if store.blocks.enabled else None, from_start)

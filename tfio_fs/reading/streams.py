@@ -17,15 +17,16 @@ from tfio_fs import errors
 from tfio_fs.access.location import Location
 from tfio_fs.errors import FAILURES, convert
 from tfio_fs.filesystem import FileStat, Reader, StreamOnlyError
+from tfio_fs.logic.prefetch.patterns import REFILL
 from tfio_fs.logic.ranges import position_after_seek
 from tfio_fs.reading.cached import CachedReader
-from tfio_fs.reading.random_access import check_same, open_handle
+from tfio_fs.reading.handles import open_stream
+from tfio_fs.reading.random_access import check_same
 from tfio_fs.runtime.descriptors import buffered
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-_BUFFER = 8 * 1024
 _UNCACHED_BUFFER = 1 << 20
 _TEXT_CHUNK = 64 * 1024
 
@@ -168,7 +169,7 @@ def _reopen(recipe: Any, address: Any, stat: FileStat, position: int, options: A
 def open_binary(location: Location, buffering: int = -1) -> Any:
     """Unless it is a pipe's, the file also has `size` and `stat`."""
     try:
-        reader = open_handle(location, (0, location.store.habits.head), True)
+        reader = open_stream(location)
     except StreamOnlyError as error:
         return error.stream if buffering else cast(Any, error.stream).detach()
     raw = _Raw(reader, location.uri, buffering != 0)
@@ -176,7 +177,9 @@ def open_binary(location: Location, buffering: int = -1) -> Any:
     if buffering:
         if buffering <= 1:
             uncached = isinstance(reader, CachedReader) and not reader.caches
-            buffering = _UNCACHED_BUFFER if uncached else _BUFFER
+            buffering = _UNCACHED_BUFFER if uncached else REFILL
+        if isinstance(reader, CachedReader) and buffering <= REFILL:
+            reader.refill = buffering
         stream = buffered(io.BufferedReader, raw, buffering)
         _open_streams[id(raw)] = weakref.ref(stream), buffering
     stream.stat, stream.size = reader.stat, reader.stat.size

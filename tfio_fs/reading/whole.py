@@ -2,29 +2,47 @@
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location
-from tfio_fs.filesystem import StreamOnlyError
-from tfio_fs.logic.readahead import MIB, REQUEST
-from tfio_fs.reading.sources import open_source
+from tfio_fs.filesystem import Reader, StreamOnlyError
+from tfio_fs.logic.prefetch.link import UNIT
+from tfio_fs.logic.sizes import KIB, MIB
+from tfio_fs.reading import next_files
+from tfio_fs.reading.handles import open_at_start
+from tfio_fs.reading.sources import open_source, open_trusted
+from tfio_fs.runtime.locks import RLock
 from tfio_fs.runtime.pool import Task
 
-WHOLE = (0, REQUEST)
+WHOLE = (0, UNIT)
+
 _READ_MANY_BYTES = 128 * MIB
+_OVERHEAD = 4 * KIB  # of a file that waits in memory
+_TOP_UP_SECONDS = 0.02
 
 
-def read_bytes(location: Location, admit: Callable[[int], bool] | None = None) -> bytes:
-    """The file's bytes. If `admit` refuses its size, _TooLarge is raised instead."""
+def read_bytes(location: Location) -> bytes:
+    store = location.store
+    if store.immutable:
+        with errors.ignoring(errors.AbortedError):  # a broken promise: read what is there now
+            if known := next_files.open_known(location, whole=True, from_start=True):
+                return _read_all(known, location)
     try:
-        reader = open_source(location, "read", WHOLE)
+        if store.keeps_blocks and (expected := store.habits.openings.expected) > UNIT:
+            return _read_all(open_at_start(location, "read", expected), location)
+        reader = open_source(location, "read", WHOLE, from_start=True)
     except StreamOnlyError as pipe:
         with pipe.stream, errors.reporting("read", location.uri):
             return pipe.stream.read()
+    return _read_all(reader, location)
+
+
+def _read_all(
+    reader: Reader, location: Location, admit: Callable[[int], bool] | None = None
+) -> bytes:
     try:
         size = reader.stat.size
         if admit and not admit(size):
@@ -51,67 +69,106 @@ class _TooLarge(Exception):
     pass
 
 
-def read_many(locations: Iterable[Location]) -> Iterator[bytes]:
-    """Reads ahead of the consumer, as far as a budget in bytes allows.
+class _Budget:
+    """The bytes that `read_many` holds. Thread-safe.
 
-    Sizes are not known in advance. So a file that would pass the budget is closed unread, and
-    tried again when there is room; and the number of files ahead follows the sizes seen.
+    Sizes are not known in advance. So a file that would pass the budget is closed unread, and tried
+    again when there is room; and the number of files under way follows the sizes seen.
     """
-    source = iter(locations)
-    queue: deque[tuple[Location, Task[bytes] | None]] = deque()
-    lock, held, typical, width = threading.Lock(), 0, 0.0, 0
-    failure: Exception | None = None
 
-    def admit(size: int) -> bool:
-        nonlocal held, typical
-        with lock:
-            typical = max(size, typical * 0.9)
-            if held + size > _READ_MANY_BYTES:
-                return False
-            held += size
-            return True
+    def __init__(self) -> None:
+        self._lock, self._held, self._typical = RLock(), 0, 0.0
+        #: Has an item for each file that is under way.
+        self.busy: list[None] = []
+        self.has_refused = False
 
-    def ahead() -> int:
-        return max(1, min(width, int(_READ_MANY_BYTES // max(1, typical))))
+    def read(self, location: Location) -> bytes:
+        try:
+            if known := open_trusted(location):
+                with errors.ignoring(errors.AbortedError):
+                    return _read_all(known, location, self._admit)
+                self.release(known.stat.size)
+            return _read_all(open_source(location, "read", WHOLE), location, self._admit)
+        finally:
+            self.busy.pop()
 
-    def start(location: Location) -> Task[bytes] | None:
-        if not location.store.remote:
-            return None
-        return location.store.pool.submit(partial(read_bytes, location, admit))
+    def _admit(self, size: int) -> bool:
+        with self._lock:
+            self._typical = max(size, self._typical * 0.9)
+            fits = self._held + size + _OVERHEAD <= _READ_MANY_BYTES
+            self._held += (size + _OVERHEAD) * fits
+            self.has_refused |= not fits
+            return fits
 
-    def refused(task: Task[bytes] | None) -> bool:
-        return task is not None and isinstance(task.error, _TooLarge)
+    def release(self, size: int) -> None:
+        with self._lock:
+            self._held -= size + _OVERHEAD
 
+    def has_room(self, size: float = 0) -> bool:
+        """For one more file, beside those under way."""
+        coming = len(self.busy) * self._typical + (size or self._typical)
+        return self._held + coming + _OVERHEAD <= _READ_MANY_BYTES
+
+
+class _Queue:
+    """The files that `read_many` has started, in order. Not thread-safe."""
+
+    def __init__(self, locations: Iterable[Location]) -> None:
+        self._source, self.budget = iter(locations), _Budget()
+        self.files: deque[tuple[Location, Task[bytes] | None]] = deque()
+        #: Of the source, to be raised in its turn.
+        self.failure: Exception | None = None
+        self._width = 1
+
+    def top_up(self, is_waiting: bool) -> None:
+        """While the consumer waits for one slow file, only the budget limits how far this goes."""
+        files, budget = self.files, self.budget
+        for i in range(min(len(files), self._width) * budget.has_refused):
+            location, task = files[i]
+            if task and isinstance(task.error, _TooLarge) and budget.has_room(task.error.args[0]):
+                files[i] = self._start(location)
+        while not files or (
+            len(budget.busy if is_waiting else files) < self._width and budget.has_room()
+        ):
+            try:
+                files.append(self._start(next(self._source)))
+            except Exception as error:
+                errors.raise_interruption(error)
+                self.failure = self.failure or (None if isinstance(error, StopIteration) else error)
+                self._source = iter(())
+                return
+
+    def _start(self, location: Location) -> tuple[Location, Task[bytes] | None]:
+        store = location.store
+        self._width = 2 * store.pool.size if store.remote else 1
+        if not store.remote:
+            return location, None
+        self.budget.busy.append(None)
+        return location, store.pool.submit(partial(self.budget.read, location))
+
+
+def read_many(locations: Iterable[Location]) -> Iterator[bytes]:
+    """Reads ahead of the consumer, as far as a budget in bytes allows."""
+    queue = _Queue(locations)
     try:
-        while True:
-            while len(queue) < ahead() and not failure:
-                try:
-                    location = next(source)
-                except StopIteration:
-                    break
-                except Exception as error:  # raised in its turn, after the files before it
-                    failure = error
-                    break
-                queue.append((location, start(location)))
-                width = 2 * location.store.pool.size if location.store.remote else 1
-            if not queue:
-                break
-            location, task = queue.popleft()
-            if ahead() < width:
-                for i in range(min(ahead() - 1, len(queue))):
-                    if refused(queue[i][1]) and held + typical <= _READ_MANY_BYTES:
-                        queue[i] = (queue[i][0], start(queue[i][0]))
-            if task is not None:
-                task.wait()
-            if task is None or refused(task):
+        queue.top_up(is_waiting=False)
+        while queue.files:
+            location, task = queue.files[0]
+            if task and not task.done:
+                task.join(_TOP_UP_SECONDS)
+                task.wait(0)  # which runs it here, if no thread has begun to
+                queue.top_up(is_waiting=not task.done)
+                continue
+            queue.files.popleft()
+            if task is None or isinstance(task.error, _TooLarge):
                 yield read_bytes(location)
             else:
-                with lock:
-                    held -= len(task.result())
+                queue.budget.release(len(task.result()))
                 yield task.result()
+            queue.top_up(is_waiting=False)
     finally:
-        for _, task in queue:
+        for _, task in queue.files:
             if task is not None:
                 task.cancel()
-    if failure:
-        raise failure
+    if queue.failure:
+        raise queue.failure

@@ -20,7 +20,8 @@ from tfio_fs.filesystem import (
     WriteMode,
 )
 from tfio_fs.logic import ranges
-from tfio_fs.logic.readahead import MIB, REQUEST
+from tfio_fs.logic.prefetch.link import UNIT
+from tfio_fs.logic.sizes import MIB
 from tfio_fs.reading.cached import CachedReader
 from tfio_fs.reading.sources import open_source
 from tfio_fs.reading.whole import WHOLE
@@ -127,8 +128,9 @@ def _stream(file: File, mode: WriteMode, options: Options, report: Progress) -> 
             upload = start_upload(target, mode, None, size, options)
         send(upload, target, chunks, report)
 
+    typed = all("content_type" in each.store.plugin.takes for each in (source, target))
     try:
-        reader = open_source(source, "copy", WHOLE, from_start=True)
+        reader = open_source(source, "copy", WHOLE, from_start=True, described=typed)
     except StreamOnlyError as pipe:
         with pipe.stream, errors.reporting("copy", source.uri):
             send_all(iter(partial(pipe.stream.read, MIB), b""), None)
@@ -147,7 +149,7 @@ def _chunks(reader: Reader) -> Iterator[memoryview]:
     step = MIB
     if isinstance(reader, CachedReader):
         reader.expect_scan()
-        step = REQUEST if reader.caches else 64 * MIB  # with no read-ahead, size gives parallelism
+        step = UNIT if reader.caches else 64 * MIB  # with no read-ahead, size gives parallelism
     buffer = memoryview(bytearray(min(reader.stat.size, step)))
     for start, end in ranges.split(0, reader.stat.size, step):
         reader.read_into(start, buffer[: end - start])

@@ -9,6 +9,7 @@ from tfio_fs.access.location import Location
 from tfio_fs.filesystem import FileStat
 from tfio_fs.logic import uri as uris
 from tfio_fs.logic.pattern import RECURSIVE, Pattern
+from tfio_fs.reading.next_files import note_listing
 from tfio_fs.trees import listing
 
 
@@ -43,11 +44,12 @@ def glob(text: str, locate: Callable[[str], Location], recursive: bool = True) -
         # Without its `./`, a name such as `s3:/b` would be refused as a damaged URI.
         matches = [match if ":/" in match else match[2:] for match in matches]
     matches.sort()
+    note_listing(top, top.child_prefix, matches)
     return matches if top.store.namespace.needs_directories else list(dict.fromkeys(matches))
 
 
 def _find(location: Location) -> FileStat | None:
-    return location.remembered("stat", lambda: location.stat_or_none("glob"))
+    return location.described("stat", lambda: location.stat_or_none("glob"))
 
 
 def _respelled(location: Location, uri: str) -> Location:

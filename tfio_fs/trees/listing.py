@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location
 from tfio_fs.errors import ABSENT, OpError
 from tfio_fs.filesystem import DIRECTORY, Entry, FileStat
+from tfio_fs.reading.next_files import note_listing
 from tfio_fs.runtime.pool import Task
 
 #: The entries of each directory in a tree, by its relative path with a final slash ("" on top).
@@ -20,12 +21,20 @@ OnError: TypeAlias = Callable[[OpError], object] | None
 _ONE_PAGE = 999
 
 
+def _learned(location: Location, kind: str, *args: str) -> Iterable[Any]:
+    """A plugin's listing, from which the versions of immutable files are noted."""
+    versions, when = location.store.versions, location.store.versions.clock
+    found: Iterable[Any] = getattr(location.store.fs, kind)(location.path, *args)
+    if kind == "list_names" or not location.touches_immutable:
+        return found
+    return (versions.listed(location, entry, when) for entry in found)
+
+
 def _raw(location: Location, kind: str, *args: str) -> list:  # type: ignore[type-arg]
     """What the plugin lists; nothing if there is no such directory."""
     location.require("list", "list")
-    method = getattr(location.store.fs, kind)
     with errors.reporting("list", location.uri), errors.ignoring(*ABSENT):
-        return location.remembered((kind, args), lambda: list(method(location.path, *args)))
+        return location.remembered((kind, args), lambda: list(_learned(location, kind, *args)))
     return []
 
 
@@ -49,7 +58,9 @@ def listdir(location: Location) -> list[str]:
     found = names(location)
     if not found:
         check_directory(location)
-    return sorted(found if location.store.namespace.needs_directories else set(found))
+    found = sorted(found if location.store.namespace.needs_directories else set(found))
+    note_listing(location, "", found)
+    return found
 
 
 def flat(location: Location, limit: int | None = None) -> list[Entry] | None:
@@ -58,7 +69,7 @@ def flat(location: Location, limit: int | None = None) -> list[Entry] | None:
         return None
     with errors.ignoring(errors.UnimplementedError), errors.reporting("list", location.uri):
         with errors.ignoring(*ABSENT):
-            found = list(itertools.islice(location.store.fs.list_tree(location.path), limit))
+            found = list(itertools.islice(_learned(location, "list_tree"), limit))
             return None if len(found) == limit else found
         return []
     return None
@@ -67,9 +78,12 @@ def flat(location: Location, limit: int | None = None) -> list[Entry] | None:
 def scan(top: Location, recursive: bool, prefix: str) -> Iterator[tuple[str, FileStat]]:
     top.require("list", "scan")
     is_empty, found = True, below(top, False) if recursive else _lazily(top, prefix)
+    order = note_listing(top, "")
     with errors.reporting("scan", top.uri):
         for page in pages(entry for entry in found if entry.name.startswith(prefix)):
             is_empty = False
+            if order:
+                order.add(entry.name for entry in page if not entry.is_directory)
             known = all(entry.stat or entry.is_directory for entry in page)
             stats = (map if known else top.store.map)(partial(_stat_of, top), page)
             for entry, stat in zip(page, stats, strict=True):
@@ -86,7 +100,7 @@ def pages(found: Iterator[Entry]) -> Iterator[list[Entry]]:
 def _lazily(location: Location, prefix: str) -> Iterator[Entry]:
     with errors.ignoring(*ABSENT):
         if location.store.metadata is None:
-            found = location.store.fs.list_dir(location.path, prefix)
+            found = _learned(location, "list_dir", prefix)
         else:
             found = entries(location, prefix)
         yield from found
@@ -97,7 +111,7 @@ def below(top: Location, follow_links: bool) -> Iterator[Entry]:
     if "list_tree" in top.store.offers:
         with errors.ignoring(errors.UnimplementedError), errors.reporting("list", top.uri):
             seen = {""}
-            for entry in top.store.fs.list_tree(top.path):
+            for entry in _learned(top, "list_tree"):
                 unseen = []
                 name = entry.name if entry.is_directory else entry.name.rpartition("/")[0]
                 while name not in seen:
@@ -224,9 +238,12 @@ def descend(
 def walk(
     top: Location, topdown: bool, onerror: OnError, follow_links: bool
 ) -> Iterator[tuple[str, list[str], list[str]]]:
+    order = note_listing(top, "")
     for level in descend(top, topdown, onerror, follow_links):
         uri, dirs = level.location.uri, level.dirs
         files = sorted([entry.name for entry in level.entries if not entry.is_directory])
+        if order:
+            order.add(level.relative + name for name in files)
         if level.location.path.endswith("/") and not level.location.is_root:
             # The directory has an empty name, as in `d//x`. No way of joining a name to it is safe,
             # so its files are named from the nearest directory above that can be joined to.

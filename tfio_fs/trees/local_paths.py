@@ -31,7 +31,7 @@ def _name(location: Location) -> str:
 
 @contextlib.contextmanager
 def for_reading(location: Location, on_disk: OnDisk) -> Iterator[str]:
-    stat = location.stat(_OPERATION)
+    stat = location.store.versions.trusted(location) or location.stat(_OPERATION)
     if path := location.os_path:
         yield os.path.abspath(path)
         return

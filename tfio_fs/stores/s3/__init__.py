@@ -77,7 +77,7 @@ class S3FileSystem(ObjectStore):
     `buckets` maps a bucket's name to the arguments that differ for it.
     """
 
-    buckets = True
+    buckets = reads_from_end = True
 
     def __init__(
         self,
@@ -186,6 +186,9 @@ class S3FileSystem(ObjectStore):
 
     def store_id(self, path: str) -> str:
         return self._split(path)[0].client.session.endpoint
+
+    def user_id(self, path: str) -> str:
+        return self._split(path)[0].client.session.user_id
 
     def most_attempts(self, key: str) -> float:
         return self._split(key)[0].client.session.most_attempts

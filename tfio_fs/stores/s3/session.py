@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import math
 import os
 import time
@@ -22,9 +23,11 @@ from botocore import UNSIGNED
 from botocore.auth import SIGV4_TIMESTAMP, S3SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config as BotoConfig
+from botocore.credentials import RefreshableCredentials
 from botocore.httpsession import get_cert_path
 
 from tfio_fs import errors
+from tfio_fs.logic.canonical import digest
 from tfio_fs.runtime import fork
 from tfio_fs.stores.s3 import failures
 from tfio_fs.stores.s3.config import Config, check_endpoint
@@ -104,6 +107,15 @@ class Session:
         check_endpoint(self.endpoint)
         self.most_attempts: float = resolved.config.retries.get("total_max_attempts", math.inf)
         self.checksums = resolved.config.request_checksum_calculation != "when_required"
+
+    @functools.cached_property
+    def user_id(self) -> str:
+        """Keys that renew themselves stay the same user's, so they are known by their source."""
+        config, keys = self._config, self.credentials
+        renewed = isinstance(keys, RefreshableCredentials)
+        who = (keys.method, self._core.get_config_variable("profile")) if renewed else None
+        fixed = keys and not renewed and keys.get_frozen_credentials()[:2]
+        return digest([who, fixed, config.upload_args.get("SSECustomerKey"), config.bucket_owner])
 
     def keys(self) -> Any:
         try:
