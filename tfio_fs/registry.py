@@ -125,7 +125,7 @@ class Registry:
         from tfio_fs.stores.fsspec_store import FsspecFileSystem, is_known
 
         if is_known(scheme):
-            return FsspecFileSystem(scheme)
+            return functools.partial(FsspecFileSystem, scheme)
         known = ", ".join(filter(None, self.schemes()))
         raise errors.UnknownSchemeError(
             f"unknown scheme {scheme!r}; known are {known}, and those of fsspec"
