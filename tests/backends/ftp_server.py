@@ -1,7 +1,7 @@
 """pyftpdlib's server: PORT FOLDER [plain]. A plain one has no MLST, MLSD or SITE CHMOD.
 
 It denies whatever is below a folder named `locked`, and new names in one named `fixed`. It has no
-room for more than a MiB in a file below `full`.
+room for more than a MiB in a file below `full`. It lists a folder named `dos` as Windows would.
 """
 
 import errno
@@ -33,6 +33,11 @@ class Small(io.FileIO):
 
 
 class Files(AbstractedFS):
+    def format_list(self, folder, names, ignore_err=True):
+        if folder.endswith("/dos"):
+            return (f"01-02-26  03:04PM  0 {name}\r\n".encode() for name in names)
+        return super().format_list(folder, names, ignore_err)
+
     def open(self, filename, mode):
         return Small(filename, mode) if "/full/" in filename else super().open(filename, mode)
 

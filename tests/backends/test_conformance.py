@@ -43,7 +43,9 @@ def test_s3fs(minio_bucket, tmp_path):
 
 def test_a_wrapper_of_a_flat_store(minio_bucket, tmp_path):
     variables = servers.dummy_environment(minio_bucket.endpoint)
-    assert conforms(tmp_path, "prefix://", "--page-size=5", BUCKET=minio_bucket.name, **variables)
+    assert conforms(
+        tmp_path, "prefix://", "-k", "upstream or names", BUCKET=minio_bucket.name, **variables
+    )
 
 
 def test_a_wrapper_of_a_tree(tmp_path):

@@ -152,10 +152,10 @@ def test_a_server_without_the_extensions(env, protocol, tmp_path):
     with serving(protocol, tmp_path, "plain") as top:
         env.write_bytes(f"{top}/d/a", b"longer")
         env.write_bytes(f"{top}/d/b", b"1", overwrite=False)
-        env.write_bytes(f"{top}/d/c", b"22")
+        env.write_bytes(f"{top}/d/ c", b"22")
         assert env.read_bytes(f"{top}/d/a") == b"longer" and not env.exists(f"{top}/d/x")
         (tmp_path / "d" / "link").symlink_to("a")
-        assert [stat.size for _, stat in sorted(env.scan(f"{top}/d"))] == [6, 1, 2, 6]
+        assert [stat.size for _, stat in sorted(env.scan(f"{top}/d"))] == [2, 6, 1, 6]
     assert (tmp_path / "d" / "a").stat().st_mode & 0o777 == 0o600
 
 
@@ -243,8 +243,16 @@ def test_copytree_follows_a_link_behind_a_link(env, top, tmp_path, tmp_path_fact
 
 
 @only_ftp
-def test_a_name_cannot_hold_a_second_command(env, top, tmp_path):
+@pytest.mark.parametrize("name", ["x\r\nDELE a", "n" * 5000], ids=["line break", "long"])
+def test_a_name_cannot_become_two_commands(env, top, tmp_path, name):
     put(tmp_path / "a")
     with pytest.raises(errors.InvalidArgumentError):
-        env.exists(f"{top}/x\r\nDELE a")
-    assert os.listdir(tmp_path) == ["a"]
+        env.exists(f"{top}/{name}")
+    assert env.listdir(top) == ["a"]
+
+
+@only_ftp
+def test_a_listing_that_cannot_be_read_is_not_an_empty_one(env, protocol, tmp_path):
+    put(tmp_path / "dos" / "a")
+    with serving(protocol, tmp_path, "plain") as top, pytest.raises(errors.UnimplementedError):
+        env.listdir(f"{top}/dos")

@@ -7,6 +7,7 @@ import ftplib
 import hashlib
 import io
 import posixpath
+import re
 import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -20,7 +21,10 @@ from tfio_fs.stores.fsspec_store.failures import as_status
 
 #: Asked for before a write. All but the last are what servers give anyway.
 _FACTS = "type;size;modify;unique;unix.mode;"
+_PLAIN = ("file", "dir")
 _CHUNK = 1 << 18
+#: A server may cut a longer command in two, and answer twice.
+_MAX_PATH = 2000
 
 
 def _describe(facts: dict[str, str]) -> FileStat:
@@ -63,8 +67,13 @@ def _kinds(ftp: Any, name: str) -> dict[str, str]:
     """Each name's first letter in `ls -l`. All servers have LIST, and only it must show links."""
     lines: list[str] = []
     ftp.retrlines(f"LIST {name}", lines.append)
-    rows = [row for line in lines if len(row := line.split(maxsplit=8)) == 9]
-    return {row[8].split(" -> ")[0] if row[0][0] == "l" else row[8]: row[0][0] for row in rows}
+    kinds = {}
+    for line in lines:
+        if row := re.fullmatch(r"(\S)\S*(?: +\S+){7} (.+)", line):
+            kinds[row[2].partition(" -> ")[0] if row[1] == "l" else row[2]] = row[1]
+        elif line and not line.startswith("total "):
+            kinds[line] = "?"
+    return kinds
 
 
 @contextlib.contextmanager
@@ -128,6 +137,8 @@ class FtpStore(ConnectedStore):
     def check_name(self, path: str) -> None:
         if "\r" in path or "\n" in path:
             raise errors.InvalidArgumentError("FTP has no way to send a line break in a name")
+        if len(path.encode(errors="replace")) > _MAX_PATH:
+            raise errors.InvalidArgumentError(f"over FTP, a path may have {_MAX_PATH} bytes")
 
     def stat(self, path: str) -> FileStat:
         with self.at(path) as (fs, name):
@@ -145,14 +156,18 @@ class FtpStore(ConnectedStore):
             return []
         with self.at(path) as (fs, name), _if_there(fs.ftp, name, errors.PermissionDeniedError):
             kinds = _kinds(fs.ftp, name)
-            entries = {each: Entry(each, kind == "d") for each, kind in kinds.items()}
-            with errors.ignoring(errors.UnimplementedError), as_status():
-                stats = {
-                    each: _describe(facts)
-                    for each, facts in fs.ftp.mlsd(name)
-                    if facts["type"].lower() in ("file", "dir")
-                }
+            try:
+                with as_status():
+                    listed = [
+                        (each, f) for each, f in fs.ftp.mlsd(name) if f["type"].lower() in _PLAIN
+                    ]
+                stats = {each: _describe(facts) for each, facts in listed}
                 entries = {each: Entry(each, s.is_directory, s) for each, s in stats.items()}
+            except errors.UnimplementedError as error:
+                if "?" in kinds.values():
+                    reason = "the server lists neither by MLSD nor as `ls -l` does"
+                    raise errors.UnimplementedError(reason) from error
+                entries = {each: Entry(each, kind == "d") for each, kind in kinds.items()}
             for link in (each for each, kind in kinds.items() if kind == "l"):
                 target = _look(fs.ftp, posixpath.join(name, link))
                 entries[link] = Entry(
