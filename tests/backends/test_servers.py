@@ -204,7 +204,9 @@ def test_both_sides_of_a_fork_read_and_exit(top, tmp_path):
     assert processes.run(processes.FORKING, f"{top}/a") == "done"
 
 
-def test_a_file_left_open_is_published_at_exit(top, tmp_path):
+def test_a_file_left_open_is_published_at_exit(protocol, top, tmp_path):
+    if protocol == "sftp" and sys.version_info[:2] == (3, 12):
+        pytest.skip("paramiko needs a thread, and Python 3.12 starts none at exit")
     processes.run(processes.LEFT_OPEN, f"{top}/a")
     assert (tmp_path / "a").read_text() == "at exit"
 
