@@ -1,18 +1,11 @@
-"""fsspec's filesystems as schemes, above all its HTTP one, against servers of every habit."""
+"""fsspec's own filesystems as schemes. tests/backends has those that need a server."""
 
-import contextlib
-import gzip
-import hashlib
-import http.server
 import io
-import pickle
+import multiprocessing
 import random
-import subprocess
-import sys
 import tarfile
-import threading
-import traceback
 import uuid
+import zipfile
 
 import fsspec
 import pytest
@@ -20,225 +13,13 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import tfio_fs
 from tfio_fs import errors, gfile
-from tfio_fs.testing import servers
 
-MIB = 1 << 20
-DATA = random.Random(0).randbytes(5 * MIB + 7)
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_GET(self):
-        site = self.server
-        status, headers, body = site.answer(self.command, self.headers)
-        if site.lengths or status != 200:
-            headers["Content-Length"] = len(body)
-        else:
-            headers["Connection"] = "close"
-        if self.command == "HEAD":
-            body = b""
-        if site.cuts:
-            body, self.close_connection = body[: len(body) // 2], True
-        site.sent.append(len(body))
-        with contextlib.suppress(ConnectionError):
-            self.send_response(status)
-            for name, value in headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, *args):
-        pass
-
-
-class Site(http.server.ThreadingHTTPServer):
-    """Serves `data` at every path. The attributes are its habits."""
-
-    request_queue_size = 128
-    data, status, token, encoding, cap = DATA, None, None, None, 1 << 40
-    ranges = lengths = heads = True
-    tag = '"{}"'
-    cuts = False
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/f"
-        self.sent = []
-
-    def answer(self, method, asked):
-        data, headers = self.data, {}
-        if self.status or asked["Authorization"] != self.token:
-            return self.status or 401, {}, b"refused"
-        if method == "HEAD" and not self.heads:
-            return 403, {}, b""
-        if self.encoding:
-            headers["Content-Encoding"] = self.encoding
-        if self.tag:
-            headers["ETag"] = self.tag.format(hashlib.sha1(data).hexdigest())
-            if asked["If-None-Match"] == headers["ETag"]:
-                return 304, headers, b""
-        if not (self.ranges and asked["Range"]):
-            return 200, headers, data
-        start, last = map(int, asked["Range"].removeprefix("bytes=").split("-"))
-        if not (part := data[start : min(last + 1, start + self.cap)]):
-            return 416, {}, b""
-        headers["Content-Range"] = f"bytes {start}-{start + len(part) - 1}/{len(data)}"
-        return 206, headers, part
-
-
-@pytest.fixture
-def site():
-    with Site() as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        yield server
-        server.shutdown()
-        thread.join()
+DATA = random.Random(0).randbytes(2 << 20)
 
 
 @pytest.fixture
 def env():
     return tfio_fs.Env(timeout=1)
-
-
-HABITS = {
-    "ranges": {},
-    "no ranges": {"ranges": False},
-    "no lengths": {"ranges": False, "lengths": False},
-    "no HEAD": {"heads": False},
-    "no ETag": {"tag": None},
-    "short ranges": {"cap": 300_000},
-    "gzip": {"encoding": "gzip"},
-    "gzip, no ranges": {"encoding": "gzip", "ranges": False},
-}
-
-
-@pytest.mark.parametrize("habits", HABITS.values(), ids=HABITS)
-@pytest.mark.parametrize("size", [0, 10, len(DATA)])
-def test_reads_give_the_stored_bytes(site, env, habits, size):
-    vars(site).update(habits)
-    data = site.data = gzip.compress(DATA[:size], 0) if site.encoding else DATA[:size]
-    assert env.getsize(site.url) == len(data)
-    middle = len(data) // 2
-    with env.open_random_access(site.url) as file:
-        assert file.read(middle, len(data) - middle) == data[middle:]
-    assert env.read_bytes(site.url) == data
-    with env.open(site.url, "rb") as file:
-        assert b"".join(iter(lambda: file.read(100_000), b"")) == data
-    assert (
-        tfio_fs.as_fsspec("http", tfio_fs.Env()).cat_file(site.url, 2 * MIB, 3 * MIB)
-        == (data[2 * MIB : 3 * MIB])
-    )
-
-
-def test_a_small_read_fetches_little(site, env):
-    with env.open_random_access(site.url) as file:
-        assert file.read(4 * MIB, 100) == DATA[4 * MIB :][:100]
-    assert len(site.sent) == 2 and sum(site.sent) <= 2 * MIB
-
-
-def test_without_ranges_the_file_is_fetched_once(site):
-    site.ranges = False
-    with tfio_fs.Env(cache_bytes=MIB).open_random_access(site.url) as file:
-        offsets = range(0, 5 * MIB, MIB)
-        assert file.read_ranges([(at, 9) for at in offsets]) == [DATA[at:][:9] for at in offsets]
-    assert site.sent == [len(DATA)]
-
-
-@pytest.mark.parametrize("ranges", [True, False])
-def test_an_unchanged_file_comes_from_the_cache(site, env, ranges):
-    site.ranges, site.data = ranges, DATA[:1000]
-    assert env.read_bytes(site.url) == env.read_bytes(site.url) == site.data
-    assert site.sent == [1000, 0]
-
-
-@pytest.mark.parametrize("tag", ['"{}"', None, 'W/"same"'])
-def test_an_open_sees_an_overwrite(site, tmp_path, tag):
-    site.tag, env = tag, tfio_fs.Env(cache_dir=tmp_path)
-    for site.data in (b"old", b"new"):
-        assert env.read_bytes(site.url) == site.data
-
-
-@pytest.mark.parametrize(
-    ("tag", "new"),
-    [('"{}"', DATA[::-1]), ('W/"{}"', DATA[::-1]), (None, DATA[1:]), (None, b"")],
-    ids=["ETag", "weak ETag", "size", "emptied"],
-)
-def test_a_handle_never_mixes_versions(site, env, tag, new):
-    site.tag = tag
-    with env.open_random_access(site.url) as file:
-        site.data = new
-        with pytest.raises(errors.AbortedError):
-            file.read(4 * MIB, 10)
-
-
-@pytest.mark.parametrize(
-    ("status", "error"),
-    [(401, PermissionError), (403, errors.PermissionDeniedError), (500, errors.UnavailableError)],
-)
-def test_a_refusal_is_not_absence(site, env, status, error):
-    file = env.open_random_access(site.url)
-    site.status = status
-    for call in (env.exists, env.read_bytes, lambda url: file.read(4 * MIB, 1)):
-        with pytest.raises(error):
-            call(site.url)
-
-
-def test_absence(site, env):
-    site.status = 404
-    assert not env.exists(site.url)
-    with pytest.raises(errors.NotFoundError):
-        env.read_bytes(site.url)
-
-
-@pytest.mark.parametrize("ranges", [True, False])
-def test_a_cut_body_is_not_the_end(site, env, ranges):
-    site.ranges, site.cuts = ranges, True
-    with pytest.raises(errors.UnavailableError):
-        env.read_bytes(site.url)
-
-
-def test_an_unreachable_server_raises_without_the_urls_secrets(env):
-    url = f"http://me:hunter2@127.0.0.1:{servers.free_port()}/f?signature=hunter2"
-    with pytest.raises(errors.UnavailableError) as caught:
-        env.exists(url)
-    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
-
-
-def test_the_web_is_read_only(site, env):
-    with pytest.raises(errors.UnimplementedError):
-        env.write_bytes(site.url, b"")
-
-
-def test_options_are_used_and_survive_a_pickle(site, env):
-    site.token = "Bearer word"
-    store = tfio_fs.FsspecFileSystem("http", headers={"Authorization": site.token})
-    env.register_scheme("http", store)
-    with env.open_random_access(site.url) as file:
-        assert pickle.loads(pickle.dumps(env)).read_bytes(site.url)[:9] == file.read(0, 9)
-
-
-FORKING = """
-import os, sys, tfio_fs
-file = tfio_fs.open_random_access(sys.argv[1])
-file.read(0, 1)
-if os.fork() == 0:
-    print(file.read(2 << 20, 8).hex())
-    sys.exit()
-assert os.wait()[1] == 0
-print(file.read(4 << 20, 8).hex())
-"""
-
-
-def test_parent_and_child_both_read_after_a_fork(site):
-    command = [sys.executable, "-W", "ignore", "-c", FORKING, site.url]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=40)
-    assert done.stdout.split() == [DATA[at * MIB :][:8].hex() for at in (2, 4)]
-    assert done.stderr == ""
 
 
 def test_a_missing_package_is_named():
@@ -274,13 +55,101 @@ def test_a_range_is_passed_by_keyword(env):
         assert file.read(0, 4) == b"AAAA"
 
 
-def test_a_backend_with_one_cursor_is_called_by_one_thread_at_a_time(env, tmp_path):
-    files = {f"f{i}": DATA[i * 5000 :][:20_000] for i in range(200)}
-    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+def packed(path, files):
+    """An archive of the kind that its name says, and the protocol that reads it."""
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, data in files.items():
+                archive.writestr(name, data)
+        return "zip"
+    with tarfile.open(path, "w") as archive:
         for name, data in files.items():
-            member = tarfile.TarInfo(f"d/{name}")
+            member = tarfile.TarInfo(name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
-    env.register_scheme("packed", tfio_fs.FsspecFileSystem("tar", fo=str(tmp_path / "a.tar")))
-    env.copytree("packed://d", tmp_path / "out")
+    return "tar"
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_backend_with_one_cursor_is_called_by_one_thread_at_a_time(env, tmp_path, wrapped):
+    files = {f"f{i}": DATA[i * 5000 :][:20_000] for i in range(200)}
+    packed(tmp_path / "a.tar", {f"top/d/{name}": data for name, data in files.items()})
+    inner = fsspec.filesystem("tar", fo=str(tmp_path / "a.tar"))
+    outer = fsspec.filesystem("dir", path="top", fs=inner) if wrapped else inner
+    for scheme in ("one", "two"):
+        env.register_scheme(scheme, tfio_fs.FsspecFileSystem(outer))
+    uris = [f"{s}://{'' if wrapped else 'top/'}d/{name}" for name in files for s in ("one", "two")]
+    assert list(env.map(env.read_bytes, uris)) == [data for data in files.values() for _ in "12"]
+    env.copytree(uris[0].rpartition("/")[0], tmp_path / "out")
     assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == files
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar"])
+def test_an_archive_is_read_only(env, tmp_path, name):
+    protocol = packed(path := tmp_path / name, {"d/f": b"data"})
+    before = path.read_bytes()
+    env.register_scheme("packed", tfio_fs.FsspecFileSystem(protocol, fo=str(path)))
+    for call in (env.remove, env.makedirs, env.rmtree, lambda uri: env.write_bytes(uri, b"")):
+        with pytest.raises(errors.UnimplementedError):
+            call("packed://d/f")
+    assert env.glob("packed://**/f") == ["packed://d/f"] and path.read_bytes() == before
+
+
+def test_a_compressed_member_is_decompressed_once(env, tmp_path):
+    class Counted(io.BytesIO):
+        count = 0
+
+        def read(self, *args):
+            self.count += len(data := super().read(*args))
+            return data
+
+    packed(tmp_path / "a.zip", {"f": DATA * 4})
+    source = Counted((tmp_path / "a.zip").read_bytes())
+    env.register_scheme("packed", tfio_fs.FsspecFileSystem("zip", fo=source))
+    env.copy("packed://f", tmp_path / "f")
+    assert (tmp_path / "f").read_bytes() == DATA * 4
+    assert source.count < 1.1 * len(source.getvalue())
+
+
+def test_a_child_never_shares_an_open_archives_position(env, tmp_path):
+    packed(tmp_path / "a.tar", {"f": b"data"})
+    with open(tmp_path / "a.tar", "rb") as file:
+        env.register_scheme("opened", tfio_fs.FsspecFileSystem("tar", fo=file))
+        env.register_scheme("named", tfio_fs.FsspecFileSystem("tar", fo=file.name))
+
+        def read():
+            assert env.read_bytes("named://f") == b"data"
+            with pytest.raises(errors.FailedPreconditionError, match="give the backend its name"):
+                env.read_bytes("opened://f")
+
+        child = multiprocessing.get_context("fork").Process(target=read)
+        child.start()
+        child.join()
+        assert child.exitcode == 0 and env.read_bytes("opened://f") == b"data"
+
+
+def test_what_cannot_be_served_says_why(env):
+    with pytest.raises(errors.InvalidArgumentError, match="which archive"):
+        env.read_bytes("zip://f")
+    with pytest.raises(errors.InvalidArgumentError, match="not an instance"):
+        tfio_fs.FsspecFileSystem(fsspec.filesystem("memory"), anon=True)
+    with pytest.raises(errors.UnknownSchemeError):
+        tfio_fs.FsspecFileSystem("nosuch")
+
+
+class CutsNames(MemoryFileSystem):
+    """As a backend does that reads a name as a URL."""
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.partition("#")[0])
+
+
+def test_a_name_that_the_backend_would_cut_short_is_refused(env):
+    inner, path = CutsNames(), f"/{uuid.uuid4().hex}"
+    inner.pipe_file(path, b"precious")
+    env.register_scheme("wrapped", tfio_fs.FsspecFileSystem(inner))
+    for call in (env.remove, lambda uri: env.write_bytes(uri, b"")):
+        with pytest.raises(errors.InvalidArgumentError):
+            call(f"wrapped://{path}#")
+    assert inner.cat_file(path) == b"precious"
