@@ -14,11 +14,22 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from fnmatch import fnmatch
+from functools import partial
 
 THREADS = 64
 MIB = 1 << 20
+
+
+async def gathered(read, items):
+    slots = asyncio.Semaphore(THREADS)
+
+    async def one(item):
+        async with slots:
+            return await read(item)
+
+    return await asyncio.gather(*map(one, items))
 
 
 def threaded(call, items):
@@ -72,6 +83,10 @@ class Client:
     def read_many(self, keys):
         return self.each(self.read_file, keys)
 
+    def keys(self, key):
+        """Of all the files below, sorted."""
+        return sorted(name[name.index(f"{key}/") :] for name in self.glob(f"{key}/**/*.*"))
+
 
 class FileObjects(Client):
     def __init__(self, store, root):
@@ -82,6 +97,9 @@ class FileObjects(Client):
 
     def open(self, key, mode):
         return self.lib.open(self.uri(key), mode)
+
+    def glob(self, pattern):
+        return self.lib.glob(self.uri(pattern))
 
     def load(self, source, key):
         self.lib.makedirs(self.prefix)
@@ -104,8 +122,8 @@ class Functions(FileObjects):
     def read_many(self, keys):
         return self.lib.read_many(map(self.uri, keys))
 
-    def glob(self, pattern):
-        return self.lib.glob(self.uri(pattern))
+    def gather(self, keys):
+        return asyncio.run(gathered(self.lib.aio.read_bytes, map(self.uri, keys)))
 
     def listdir(self, key):
         return self.lib.listdir(self.uri(key))
@@ -150,6 +168,12 @@ class GFile(FileObjects):
         if "**" in pattern:
             raise NotImplementedError
         return self.gfile.glob(self.uri(pattern))
+
+    def keys(self, key):
+        found = self.gfile.walk(self.uri(key))
+        return sorted(
+            f"{top[top.index(key) :]}/{name}" for top, _, names in found for name in names
+        )
 
     def listdir(self, key):
         return self.gfile.listdir(self.uri(key))
@@ -214,12 +238,15 @@ class Fsspec(Client):
         found = self.fs.cat([self.uri(key) for key in keys])
         return [found[self.uri(key)] for key in keys]
 
+    def gather(self, keys):
+        from fsspec.asyn import sync
+
+        return sync(self.fs.loop, gathered, self.fs._cat_file, map(self.uri, keys))
+
     def columns(self, key, names):
         import pyarrow.parquet as pq
-        from fsspec.parquet import open_parquet_file
 
-        with open_parquet_file(self.uri(key), fs=self.fs, columns=names, engine="pyarrow") as file:
-            return pq.read_table(file, columns=names)
+        return pq.read_table(self.uri(key).rstrip("/"), columns=names, filesystem=self.fs)
 
     def glob(self, pattern):
         return self.fs.glob(self.uri(pattern))
@@ -262,33 +289,39 @@ class Adapter(Fsspec):
         return tfio_fs.as_fsspec("file" if self.store == "local" else self.store)
 
 
-class Blockcache(Client):
-    def __init__(self, store, root):
+class FsspecParquet(Fsspec):
+    def columns(self, key, names):
+        import pyarrow.parquet as pq
+        from fsspec.parquet import open_parquet_file
+
+        with open_parquet_file(self.uri(key), fs=self.fs, columns=names, engine="pyarrow") as file:
+            return pq.read_table(file, columns=names)
+
+
+class CachingFiles(Client):
+    """s3fs's files, with another of fsspec's caches than its default."""
+
+    def __init__(self, cache_type, block_size, store, root):
         super().__init__(store, root)
-        self.fs = Fsspec(store, root).fs
+        self.fs, self.glob = (plain := Fsspec(store, root)).fs, plain.glob
+        self.cache = {"cache_type": cache_type, "block_size": block_size}
 
     def open(self, key, mode):
         if mode != "rb":
             raise NotImplementedError
-        return self.fs.open(self.uri(key), mode, cache_type="blockcache", block_size=4 * MIB)
+        return self.fs.open(self.uri(key), mode, **self.cache)
 
 
-class Filecache(Client):
-    def __init__(self, store, root):
+class CachingFilesystem(Client):
+    def __init__(self, protocol, store, root):
         super().__init__(store, root)
         import fsspec
 
         folder = os.environ["BENCHMARK_SCRATCH"]
-        self.fs = fsspec.filesystem("filecache", fs=Fsspec(store, root).fs, cache_storage=folder)
+        self.fs = fsspec.filesystem(protocol, fs=Fsspec(store, root).fs, cache_storage=folder)
 
     def open(self, key, mode):
         return self.fs.open(self.uri(key), mode)
-
-
-class DiskTier(Functions):
-    def __init__(self, store, root):
-        super().__init__(store, root)
-        self.lib.configure(cache_dir=os.environ["BENCHMARK_SCRATCH"])
 
 
 class Boto3(Client):
@@ -340,7 +373,11 @@ class Arrow(Client):
 
         pyarrow.set_io_thread_count(THREADS)
         self.lib, self.prefix = pyarrow.fs, root
-        self.fs = pyarrow.fs.S3FileSystem(endpoint_override=self.endpoint, region="us-east-1")
+        self.fs = pyarrow.fs.S3FileSystem(
+            endpoint_override=self.endpoint,
+            region="us-east-1",
+            tls_ca_file_path=os.environ.get("AWS_CA_BUNDLE"),
+        )
 
     def open(self, key, mode):
         if mode == "rb":
@@ -356,7 +393,7 @@ class Arrow(Client):
     def columns(self, key, names):
         import pyarrow.parquet as pq
 
-        return pq.read_table(self.uri(key), columns=names, filesystem=self.fs, pre_buffer=True)
+        return pq.read_table(self.uri(key).rstrip("/"), columns=names, filesystem=self.fs)
 
     def listdir(self, key, recursive=False):
         return self.fs.get_file_info(self.lib.FileSelector(self.uri(key), recursive=recursive))
@@ -424,16 +461,12 @@ class Obstore(Client):
         self.s3.put(key, data, max_concurrency=THREADS)
 
     def read_many(self, keys):
-        async def gather():
-            slots = asyncio.Semaphore(THREADS)
+        async def read(key):
+            return await (await self.s3.get_async(key)).bytes_async()
 
-            async def one(key):
-                async with slots:
-                    return await (await self.s3.get_async(key)).bytes_async()
+        return asyncio.run(gathered(read, keys))
 
-            return await asyncio.gather(*map(one, keys))
-
-        return asyncio.run(gather())
+    gather = read_many
 
     def listdir(self, key):
         found = self.s3.list_with_delimiter(key)
@@ -459,6 +492,66 @@ class Obstore(Client):
 
     def rename(self, key, to):
         self.s3.rename(key, to)
+
+
+class OpenDal(Client):
+    def __init__(self, store, root):
+        super().__init__(store, root)
+        import opendal
+
+        self.parallel = {"concurrent": 32, "chunk": 4 * MIB, "prefetch": 32}
+        self.s3 = opendal.Operator(
+            "s3",
+            bucket=root,
+            endpoint=self.endpoint,
+            region="us-east-1",
+            disable_ec2_metadata="true",
+        )
+
+    def open(self, key, mode):
+        if mode == "wb":
+            return self.s3.open(key, mode, concurrent=32, chunk=8 * MIB)
+        if mode != "rb":
+            raise NotImplementedError
+        return self.s3.open(key, mode, **self.parallel)
+
+    def reader(self, key):
+        return lambda offset, n: self.s3.read(key, offset=offset, size=n)
+
+    def read_file(self, key):
+        return self.s3.read(key)
+
+    def read_large(self, key):
+        return self.s3.read(key, **self.parallel)
+
+    def read_many(self, keys):
+        return asyncio.run(gathered(self.s3.to_async_operator().read, keys))
+
+    gather = read_many
+
+    def files_below(self, key):
+        return [entry.path for entry in self.s3.list(f"{key}/", recursive=True)]
+
+    def glob(self, pattern):
+        return _matching(self.files_below, "", pattern)
+
+
+class Polars(Client):
+    def __init__(self, store, root):
+        super().__init__(store, root)
+        import polars
+
+        self.lib, self.options = polars, {"aws_endpoint_url": self.endpoint}
+        self.options["aws_allow_http"] = "true"
+
+    def read_file(self, key):
+        """Only to warm it up."""
+        with suppress(self.lib.exceptions.PolarsError):
+            self.columns(key, [])
+
+    def columns(self, key, names):
+        how = {"storage_options": self.options, "credential_provider": None}
+        return self.lib.scan_parquet(self.uri(key), **how).select(names).collect().to_arrow()
 
 
 class Crt(Client):
@@ -573,14 +666,19 @@ OURS = {
     "files": FileObjects,
     "gfile": GFile,
     "adapter": Adapter,
-    "disk tier": DiskTier,
     "command": Command,
 }
 PEERS = {
     "s3fs": Fsspec,
     "fsspec": Fsspec,
-    "s3fs blockcache": Blockcache,
-    "filecache": Filecache,
+    "s3fs blockcache": partial(CachingFiles, "blockcache", 4 * MIB),
+    "s3fs small blocks": partial(CachingFiles, "blockcache", MIB),
+    "s3fs adaptive": partial(CachingFiles, "adaptive", 4 * MIB),
+    "fsspec.parquet": FsspecParquet,
+    "filecache": partial(CachingFilesystem, "filecache"),
+    "simplecache": partial(CachingFilesystem, "simplecache"),
+    "OpenDAL": OpenDal,
+    "Polars": Polars,
     "smart_open": SmartOpen,
     "boto3": Boto3,
     "pyarrow": Arrow,

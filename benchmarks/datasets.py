@@ -1,6 +1,8 @@
 """The inputs, made from a seed on first use. A name is `kind-size`."""
 
+import io
 import os
+import tarfile
 import zipfile
 
 import numpy as np
@@ -50,12 +52,44 @@ def deep(path, levels, rng):
         _write(f"{path}{'/d' * i}/f.bin", b"x")
 
 
-def parquet(path, columns, rng):
+def _table(path, rows, rows_in_group, rng):
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    table = pa.table({f"c{i}": rng.random(800_000) for i in range(columns)})
-    pq.write_table(table, path, row_group_size=50_000, compression="none", use_dictionary=False)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    table = pa.table({f"c{i}": rng.random(rows) for i in range(32)})
+    pq.write_table(
+        table, path, row_group_size=rows_in_group, compression="none", use_dictionary=False
+    )
+
+
+def table(path, groups, rng):
+    _table(f"{path}/t.parquet", groups * 50_000, 50_000, rng)
+
+
+def tables(path, files, rng):
+    for i in range(files):
+        _table(f"{path}/part-{i:03}.parquet", 20_000, 10_000, rng)
+
+
+def tars(path, files, rng):
+    """Of 12 MiB each."""
+    os.mkdir(path)
+    for i in range(files):
+        with tarfile.open(f"{path}/{i:03}.tar", "w") as file:
+            for member in range(96):
+                (info := tarfile.TarInfo(f"{member}.jpg")).size = 130_000
+                file.addfile(info, io.BytesIO(rng.bytes(info.size)))
+
+
+def hdf5(path, mib, rng):
+    """Rows of 8 KiB, in the chunks that h5py chooses."""
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        rows = file.create_dataset("rows", (mib * 128, 2048), "f4", chunks=True)
+        for start in range(0, len(rows), 8192):
+            rows[start : start + 8192] = rng.random((8192, 2048), "f4")
 
 
 def make(name, directory, seed):

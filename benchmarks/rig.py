@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import datasets
+import trustme
 import xxhash
 from workloads import OUT
 
@@ -24,22 +25,18 @@ _WRITES_ONLY = ("write", "tiny_writes", "write_bytes")
 
 
 class Link:
-    def __init__(self, stack, upstream, latency_ms):
+    def __init__(self, stack, upstream, latency_ms, tail):
         port = servers.free_port()
-        command = [
-            HERE / "slowlink.py",
-            port,
-            upstream.rpartition(":")[2],
-            "--latency-ms",
-            latency_ms,
-        ]
+        stem, _, upstream_port = upstream.rpartition(":")
+        command = [HERE / "slowlink.py", port, upstream_port, "--latency-ms", latency_ms]
+        command += ["--tail"] * tail
         self.process = subprocess.Popen(
             [sys.executable, *map(str, command)], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         stack.callback(self.process.wait)
         stack.callback(self.process.kill)
         self.process.stdout.readline()
-        self.url = f"http://127.0.0.1:{port}"
+        self.url = f"{stem}:{port}"
 
     def totals(self):
         self.process.stdin.write(b"\n")
@@ -48,18 +45,31 @@ class Link:
 
 
 class Rig(contextlib.ExitStack):
-    """A `where` is `local`, `memory`, or a latency in milliseconds in front of S3 (0: no link)."""
+    """A `where` is `local`, `memory`, or S3: `direct`, behind the `link`, or behind its `tail`."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, latency_ms, tls):
         super().__init__()
-        self.seed, self.made, self.links = seed, set(), {}
+        self.seed, self.latency_ms, self.tls = seed, latency_ms, tls
+        self.made, self.links = set(), {}
+
+    def _certificates(self):
+        (folder := self.home / "certs").mkdir()
+        leaf = (authority := trustme.CA()).issue_cert("127.0.0.1")
+        leaf.private_key_pem.write_to_path(folder / "private.key")
+        leaf.cert_chain_pems[0].write_to_path(folder / "public.crt")
+        authority.cert_pem.write_to_path(self.home / "authority.pem")
+        return str(folder)
 
     def __enter__(self):
         super().__enter__()
         servers.isolate()
         self.home = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
-        self.endpoint = self.enter_context(servers.minio(str(self.home)))
+        certs = self._certificates() if self.tls else None
+        self.endpoint = self.enter_context(servers.minio(str(self.home), certs))
         servers.isolate(self.endpoint)
+        if self.tls:
+            for name in ("AWS_CA_BUNDLE", "SSL_CERT_FILE"):
+                os.environ[name] = str(self.home / "authority.pem")
         servers.admin(self.endpoint).create_bucket(Bucket=BUCKET)
         self.data = self.enter_context(tempfile.TemporaryDirectory())
         self.env = tfio_fs.Env(cache_bytes=0)
@@ -97,11 +107,11 @@ class Rig(contextlib.ExitStack):
 
     def trial(self, workload, dataset, client, where, seed, limit):
         """One run's figures, or None if there is no such call. Past `limit`, seconds is None."""
-        store = where if isinstance(where, str) else "s3"
+        store = where if where in ("local", "memory") else "s3"
         if workload not in _WRITES_ONLY or store == "memory":
             self._provide(dataset, store)
-        if store == "s3" and where and where not in self.links:
-            self.links[where] = Link(self, self.endpoint, where)
+        if where in ("link", "tail") and where not in self.links:
+            self.links[where] = Link(self, self.endpoint, self.latency_ms, where == "tail")
         link, scratch = self.links.get(where), tempfile.mkdtemp()
         root = {"s3": BUCKET, "local": self.data, "memory": "bench"}[store]
         out = f"s3://{BUCKET}/{OUT}" if store == "s3" else f"{self.data}/{OUT}"
@@ -111,8 +121,8 @@ class Rig(contextlib.ExitStack):
         env["AWS_ENDPOINT_URL"] = link.url if link else self.endpoint
         try:
             arguments = [dataset, client, store, root, str(seed)]
-            if workload == "stream_again":
-                _run(["stream", *arguments], env, link, 60)
+            if workload.endswith("_again"):  # in another process, with the same scratch folder
+                _run([workload := workload.removesuffix("_again"), *arguments], env, link, 60)
             result = _run([workload, *arguments], env, link, limit)
         finally:
             written = self._take_output(out) + self._take_output(f"{scratch}/{OUT}")

@@ -111,6 +111,9 @@ def main():
     parser.add_argument("suite", nargs="?", choices=SUITES, default="headline")
     parser.add_argument("--only", default="", help="a regular expression for the rows' titles")
     parser.add_argument("--peers", help="a comma-separated list of the only peers to run")
+    parser.add_argument("--ours", help="a comma-separated list of our clients, for every row")
+    parser.add_argument("--latency-ms", type=float, default=25)
+    parser.add_argument("--plain", action="store_true", help="HTTP without TLS")
     parser.add_argument("--repeat", type=int, default=5)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--chart", metavar="FILE", help="draw the ratios")
@@ -120,17 +123,20 @@ def main():
     header = ["Workload", *(["Best peer", *INTERFACES] if is_matrix else costs)]
     print(f"Seed {args.seed}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
     ratios = {}
-    with Rig(args.seed) as rig:
+    with Rig(args.seed, args.latency_ms, not args.plain) as rig:
         for *row, peers in SUITES[args.suite]:
             if not re.search(args.only, row[0]):
                 continue
+            row[-1] = args.ours.split(",") if args.ours else row[-1]
             row.append([p for p in peers if args.peers is None or p in args.peers.split(",")])
             seeds = range(args.seed, args.seed + args.repeat)
             found = measure(rig, row, seeds, patience=2 if is_matrix else 20)
             for cells in (wide if is_matrix else detailed)(row, found):
                 print(f"| {' | '.join(cells)} |", flush=True)
-                if args.chart:
+                if not is_matrix and cells[3] != "-":
                     ratios[cells[0]] = float(re.search(r"[\d.]+", cells[3])[0])
+    if ratios:
+        print(f"\nGeometric mean: {statistics.geometric_mean(ratios.values()):.2f}x")
     if args.chart:
         chart(ratios, args.chart)
 

@@ -1,61 +1,79 @@
 """The rows of each suite: (title, workload, data set, where, our clients, the peers)."""
 
-S3_PEERS = [
-    "s3fs",
-    "s3fs blockcache",
-    "filecache",
-    "smart_open",
-    "boto3",
-    "pyarrow",
-    "obstore",
-    "CRT",
-]
-_THREAD_SAFE = [peer for peer in S3_PEERS if peer != "filecache"]
+_CACHES = ["s3fs", "s3fs blockcache", "s3fs adaptive", "filecache"]
+_BULK = ["s3fs", "smart_open", "boto3", "pyarrow", "obstore", "OpenDAL", "CRT"]
+_STREAMS = [*_BULK, "s3fs adaptive"]
+_TABLES = ["s3fs", "pyarrow", "Polars"]
 
 
-def _headline(title, workload, dataset, ours="functions", peers=S3_PEERS, where=25):
+def _row(title, workload, dataset, peers, ours="functions", where="link"):
     return title, workload, dataset, where, [ours], peers
 
 
 HEADLINE = [
-    _headline("Stream 256 MiB in 256 KiB reads", "stream", "blob-256"),
-    _headline("read_bytes of 256 MiB", "read_large", "blob-256"),
-    _headline("Write 256 MiB in 1 MiB writes", "write", "blob-256"),
-    _headline("1,500 reads of 16 KiB in 2 GiB, 90% in six regions", "hot_regions", "blob-2048"),
-    _headline("Shuffled pass over a 64 MiB zip", "shuffled_zip", "archive-1000"),
-    _headline("40 cold 4 KiB reads in 2 GiB", "cold_reads", "blob-2048"),
-    _headline("read_ranges, 400 ranges in 256 MiB", "ranges", "blob-256"),
-    _headline("60 files of 16 KiB, one by one", "one_by_one", "folders-2000"),
-    _headline("read_many, 2,000 files of 16 KiB", "read_many", "folders-2000", peers=_THREAD_SAFE),
-    _headline("glob over 20 folders of 100 keys", "glob", "folders-2000", peers=["s3fs"]),
-    _headline(
-        "The same, against a filtered listing", "glob", "folders-2000", peers=["pyarrow", "obstore"]
+    _row("Stream 256 MiB in 256 KiB reads", "stream", "blob-256", _STREAMS),
+    _row("read_bytes of 256 MiB", "read_large", "blob-256", _BULK),
+    _row("Write 256 MiB in 1 MiB writes", "write", "blob-256", _BULK),
+    _row("read_many, 2,000 files of 16 KiB", "read_many", "folders-2000", _BULK),
+    _row("The same, with stragglers", "read_many", "folders-2000", _BULK, where="tail"),
+    _row(
+        "The same, gathered in asyncio", "gathered", "folders-2000", ["s3fs", "obstore", "OpenDAL"]
     ),
-    _headline("Parquet, 4 of 32 columns", "parquet", "parquet-32", "adapter", ["s3fs", "pyarrow"]),
-    _headline(
-        "The same, as a file object", "parquet_file", "parquet-32", peers=["s3fs", "pyarrow"]
+    _row("read_ranges, 400 ranges in 256 MiB", "ranges", "blob-256", _BULK),
+    _row("The same ranges, with stragglers", "ranges", "blob-256", _BULK, where="tail"),
+    _row(
+        "Parquet, 4 of 32 columns", "parquet", "table-16", [*_TABLES, "fsspec.parquet"], "adapter"
     ),
-    _headline("100,000 cached 4 KiB reads", "warm_reads", "blob-32", peers=["s3fs blockcache"]),
-    _headline(
-        "Stream 256 MiB, no added latency", "stream", "blob-256", peers=["smart_open"], where=0
+    _row("A folder of 40 Parquet files", "parquet_folder", "tables-40", _TABLES, "adapter"),
+    _row("That folder, immutable", "parquet_folder", "tables-40", _TABLES, "adapter+immutable"),
+    _row("24 tar shards of 12 MiB", "tar_shards", "tars-24", ["s3fs", "pyarrow", "OpenDAL"]),
+    _row(
+        "Those shards, immutable",
+        "tar_shards",
+        "tars-24",
+        ["s3fs", "pyarrow", "OpenDAL"],
+        "functions+immutable",
     ),
+    _row(
+        "glob and read 300 files, immutable",
+        "listed_files",
+        "folders-300",
+        ["s3fs", "obstore", "OpenDAL"],
+        "functions+immutable",
+    ),
+    _row(
+        "A second epoch from the disk cache, immutable",
+        "epoch_again",
+        "folders-300",
+        ["simplecache", "filecache"],
+        "functions+immutable+disk",
+    ),
+    _row(
+        "40 random rows of a 1 GiB HDF5 file",
+        "hdf5_rows",
+        "hdf5-1024",
+        [*_CACHES, "s3fs small blocks"],
+    ),
+    _row("1,500 reads in 2 GiB, 90% in six regions", "hot_regions", "blob-2048", _CACHES),
+    _row("Shuffled pass over a 64 MiB zip", "shuffled_zip", "archive-1000", _CACHES),
+    _row("40 cold 4 KiB reads in 2 GiB", "cold_reads", "blob-2048", _BULK),
+    _row("glob over 20 folders of 100 keys", "glob", "folders-2000", ["s3fs"]),
 ]
 
-DISK = [
-    (
-        "First pass over 256 MiB",
-        "stream",
-        "blob-256",
-        25,
-        ["disk tier", "functions"],
-        ["filecache"],
-    ),
-    ("Second pass, in a new process", "stream_again", "blob-256", 25, ["disk tier"], ["filecache"]),
-    ("Second pass, no added latency", "stream_again", "blob-256", 0, ["disk tier"], ["filecache"]),
+OTHERS = [
+    _row("60 files of 16 KiB, one by one", "one_by_one", "folders-2000", _BULK),
+    _row("glob, against a filtered listing", "glob", "folders-2000", ["pyarrow", "obstore"]),
+    _row("Parquet as a file object", "parquet_file", "table-16", ["s3fs", "pyarrow"]),
+    _row("24 shards in 256 KiB reads", "shards_in_turn", "tars-24", ["obstore", "OpenDAL"]),
+    _row("The same, immutable", "shards_in_turn", "tars-24", ["OpenDAL"], "functions+immutable"),
+    _row("100,000 cached 4 KiB reads", "warm_reads", "blob-32", ["s3fs blockcache"]),
+    _row("Stream with no added latency", "stream", "blob-256", _STREAMS, where="direct"),
+    _row("First pass into the disk cache", "stream", "blob-256", ["filecache"], "functions+disk"),
+    _row("Second pass from it", "stream_again", "blob-256", ["filecache"], "functions+disk"),
 ]
 
 COMMAND = [
-    (f"cp {way}, {what}", f"{way}load", dataset, 25, ["command"], ["aws"])
+    (f"cp {way}, {what}", f"{way}load", dataset, "link", ["command"], ["aws"])
     for what, dataset in (("one 256 MiB file", "blob-256"), ("2,000 files", "folders-2000"))
     for way in ("down", "up")
 ]
@@ -63,7 +81,7 @@ COMMAND = [
 _FILES = ["files", "gfile", "adapter"]
 _READS = ["functions", *_FILES]
 _PATHS = ["functions", "gfile", "adapter"]
-_STREAMERS = ["CRT", "s3fs", "smart_open"]
+_STREAMERS = ["OpenDAL", "CRT", "s3fs", "smart_open"]
 _SEEKERS = ["filecache", "s3fs blockcache", "pyarrow"]
 _MANAGERS = ["s3fs", "pyarrow", "obstore"]
 _TREES = ("folders-200", "folders-20000")
@@ -109,12 +127,6 @@ _SHAPES = [
     ("copytree", ("folders-200", "folders-2000"), ["functions", "adapter"], ["s3fs"]),
     ("rmtree", ("folders-200", "folders-2000"), _PATHS, _MANAGERS),
 ]
-_FAR = [
-    ("stream", "blob-256"),
-    ("backwards", "blob-256"),
-    ("walk", "deep-200"),
-    ("write", "blob-256"),
-]
 _COMMANDS = [
     ("read_large", ("blob-4", "blob-1024")),
     ("listdir", ("flat-500", "flat-50000")),
@@ -126,21 +138,19 @@ _COMMANDS = [
 
 def _matrix():
     for workload, names, ours, peers in _SHAPES:
-        places = {"local": ["builtins", "fsspec"], "memory": ["fsspec"], 25: peers}
+        places = {"local": ["builtins", "fsspec"], "memory": ["fsspec"], "link": peers}
         for where, rivals in places.items():
             for dataset in names:
                 yield workload, dataset, where, ours, rivals
-        for dataset in (dataset for far, dataset in _FAR if far == workload):
-            yield workload, dataset, 100, ours, peers
     for workload, names in _COMMANDS:
         for dataset in names:
-            yield workload, dataset, 25, ["command"], ["aws"]
+            yield workload, dataset, "link", ["command"], ["aws"]
             yield workload, dataset, "local", ["command"], []
 
 
 def _title(workload, dataset, where, ours, peers):
-    return f"{workload}, {dataset}, {where if isinstance(where, str) else f's3 at {where} ms'}"
+    return f"{workload}, {dataset}, {where}"
 
 
 MATRIX = [(_title(*row), *row) for row in _matrix()]
-SUITES = {"headline": HEADLINE, "disk": DISK, "command": COMMAND, "matrix": MATRIX}
+SUITES = {"headline": HEADLINE, "others": OTHERS, "command": COMMAND, "matrix": MATRIX}

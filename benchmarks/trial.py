@@ -18,6 +18,11 @@ import xxhash
 
 def main():
     workload, dataset, name, store, root, seed = sys.argv[1:]
+    name, *settings = name.split("+")
+    if "immutable" in settings:
+        os.environ["TFIO_FS_IMMUTABLE"] = f"s3://{root}/{dataset}"
+    if "disk" in settings:
+        os.environ["TFIO_FS_CACHE_DIR"] = os.environ["BENCHMARK_SCRATCH"]
     client = (clients.OURS | clients.PEERS)[name](store, root)
     if store == "memory":
         source = f"{os.environ['BENCHMARK_DATA']}/{dataset}"

@@ -6,6 +6,7 @@ hashed to compare the clients, or else writes to the key OUT, which is hashed af
 
 import itertools
 import os
+import tarfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,11 +32,6 @@ def _reads(client, name, ranges):
 
 def stream(client, name, rng):
     return lambda: client.stream(name, 256 * KIB)
-
-
-def stream_again(client, name, rng):
-    """The harness runs `stream` first, in another process with the same cache folder."""
-    return stream(client, name, rng)
 
 
 def read_large(client, name, rng):
@@ -142,19 +138,64 @@ def _columns(read, rng):
 
     pq.write_table(pa.table({"a": [1]}), sink := pa.BufferOutputStream())
     pq.read_table(pa.BufferReader(sink.getvalue()))  # its imports are not part of the read
-    __import__("fsspec.parquet")
+    __import__("fsspec.parquet"), __import__("pyarrow.dataset")
     names = [f"c{i}" for i in sorted(rng.sample(range(32), 4))]
-    return lambda: [chunk.buffers()[1] for c in read(names).columns for chunk in c.chunks]
+    return lambda: [chunk.to_numpy() for c in read(names).columns for chunk in c.chunks]
 
 
 def parquet(client, name, rng):
-    return _columns(lambda names: client.columns(name, names), rng)
+    return _columns(lambda names: client.columns(f"{name}/t.parquet", names), rng)
 
 
 def parquet_file(client, name, rng):
     import pyarrow.parquet as pq
 
-    return _columns(lambda names: pq.read_table(client.open(name, "rb"), columns=names), rng)
+    key = f"{name}/t.parquet"
+    return _columns(lambda names: pq.read_table(client.open(key, "rb"), columns=names), rng)
+
+
+def parquet_folder(client, name, rng):
+    return _columns(lambda names: client.columns(f"{name}/", names), rng)
+
+
+def tar_shards(client, name, rng):
+    """As webdataset reads them."""
+
+    def run():
+        for key in client.keys(name):
+            with client.open(key, "rb") as file, tarfile.open(fileobj=file, mode="r|") as shard:
+                yield from (shard.extractfile(member).read() for member in shard)
+
+    return run
+
+
+def shards_in_turn(client, name, rng):
+    return lambda: (chunk for key in client.keys(name) for chunk in client.stream(key, 256 * KIB))
+
+
+def listed_files(client, name, rng):
+    return lambda: map(client.read_file, client.keys(name))
+
+
+def epoch(client, name, rng):
+    rng.shuffle(keys := _keys(name))
+    return lambda: map(client.read_file, keys)
+
+
+def gathered(client, name, rng):
+    keys = _keys(name)
+    return lambda: client.gather(keys)
+
+
+def hdf5_rows(client, name, rng):
+    import h5py
+
+    def run():
+        with client.open(name, "rb") as file, h5py.File(file) as stored:
+            rows = stored["rows"]
+            return [rows[rng.randrange(len(rows))] for _ in range(40)]
+
+    return run
 
 
 def lines(client, name, rng):
