@@ -7,7 +7,8 @@ positions that are still alive, so no pattern takes more than its length times t
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from tfio_fs.errors import InvalidArgumentError
@@ -114,29 +115,48 @@ class Pattern:
         return self._close(alive)
 
 
-def path_filter(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """For `sync`. As in `aws s3`, `*` also matches `/`. As in git, a pattern may match at any
-    depth unless it starts with `/`, and matching a directory matches all that is in it.
-    """
+def _forms(pattern: str) -> list[str]:
+    """A filter's pattern, as fnmatch patterns for a whole path."""
+    stem = pattern.removeprefix("./").lstrip("/")
+    if stem.startswith("**/"):
+        return [each for form in _forms(stem[3:]) for each in (form, f"*/{form}")]
+    if stem.endswith("/"):
+        return [f"{stem}*"]
+    return [stem] if re.search(r"[*?[]", stem) else [stem, f"{stem}/*"]
+
+
+def _any_of(forms: Iterable[str]) -> Callable[[str], object]:
     import fnmatch
 
-    forms = []
-    for pattern in patterns:
-        stem = pattern.removeprefix("./").removeprefix("**/").rstrip("/")
-        start = stem if stem.startswith("/") else f"*/{stem}"
-        forms += [start, f"{start}/*"]
-    match = re.compile("|".join(map(fnmatch.translate, forms)) or "(?!)").match
-    return lambda path: match(f"/{path}") is not None
+    return re.compile("|".join(map(fnmatch.translate, forms)) or "(?!)").match
 
 
-def selector(include: Iterable[str], exclude: Iterable[str]) -> Callable[[str], bool] | None:
+class Filter:
+    """Chooses paths for `sync`, by rules of (whether it includes, pattern). Immutable.
+
+    As in `aws s3`, a pattern is matched against the whole relative path, `*` also matches `/`, and
+    the last rule that matches wins. Rules that start by including start from nothing.
+    """
+
+    def __init__(self, rules: Sequence[tuple[bool, str]]) -> None:
+        self._default = not (rules and rules[0][0])
+        self._last_first = [(includes, _any_of(_forms(text))) for includes, text in reversed(rules)]
+        final = takewhile(lambda rule: not rule[0], reversed(rules))
+        self._closed = _any_of(f for _, text in final for f in _forms(text) if f.endswith("*"))
+
+    def __call__(self, path: str) -> bool:
+        return next((wanted for wanted, match in self._last_first if match(path)), self._default)
+
+    def excludes_all_in(self, directory: str) -> bool:
+        return bool(self._closed(f"{directory}/"))
+
+
+def selector(include: Iterable[str], exclude: Iterable[str]) -> Filter | None:
     """What is included, if anything is named, and not excluded. None is everything."""
     include, exclude = (
         [each] if isinstance(each, str) else list(each) for each in (include, exclude)
     )
     if include:  # `aws s3` spells "only these" as: exclude everything, and include these
         exclude = [pattern for pattern in exclude if pattern.strip("*")]
-    if not (include or exclude):
-        return None
-    included, excluded = path_filter(include or ["*"]), path_filter(exclude)
-    return lambda path: included(path) and not excluded(path)
+    rules = [(True, pattern) for pattern in include] + [(False, pattern) for pattern in exclude]
+    return Filter(rules) if rules else None

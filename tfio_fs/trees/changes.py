@@ -179,14 +179,19 @@ def delete_in_order(
 
 
 def remove_many(locations: Sequence[Location]) -> None:
-    """Files, in batches where the store has them. A missing one is no error."""
+    """Files, in batches where the store has them. Carry on past failures, and ignore absence."""
     groups: dict[tuple[object, str], tuple[Location, list[Entry]]] = {}
+    failed: list[tuple[str, OpError]] = []
     for location in locations:
         location.require("write", "remove")
         location.require_file_name("remove")
+    for location in locations:
         if location.store.namespace.needs_directories or location.is_root:
-            with errors.ignoring(FileNotFoundError):
-                remove(location)
+            try:
+                with errors.ignoring(FileNotFoundError):
+                    remove(location)
+            except OpError as error:
+                failed.append((location.uri, error))
             continue
         top = f"/{uris.split_bucket(location.path)[0]}" if location.store.plugin.buckets else "/"
         root = Location(location.store, top, f"{uris.split(location.uri)[0]}:/{top}")
@@ -194,10 +199,14 @@ def remove_many(locations: Sequence[Location]) -> None:
         groups.setdefault((location.store, top), (root, []))[1].append(Entry(name))
     for root, entries in groups.values():
         with changing(root, "remove"):
-            if failed := list(_delete(root, entries)):
-                error = errors.convert(failed[0][1], "remove", root.child(failed[0][0].name).uri)
-                error.undeleted_files = [root.child(entry.name).uri for entry, _ in failed]
-                raise error
+            for entry, why in _delete(root, entries):
+                uri = root.child(entry.name).uri
+                failed.append((uri, errors.convert(why, "remove", uri)))
+    if failed:
+        first = failed[0][1]
+        first.undeleted_files = [uri for uri, _ in failed]
+        first.reason += f" (and {len(failed) - 1} more files are left)" * (len(failed) > 1)
+        raise first
 
 
 def remove_entries(

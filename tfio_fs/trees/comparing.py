@@ -1,8 +1,8 @@
-"""Whether a file that `sync` finds on both sides, at one size, is sure to be the same.
+"""Whether a file that `sync` finds on both sides is sure to be the same.
 
-It is if the target was written well after the source last changed. Times that are close cannot
-decide, as clocks differ and S3's have whole seconds. Then checksums do, or the bytes if both are at
-hand. Otherwise it counts as changed.
+That the target is the newer proves nothing: clocks differ, and it may have come from another source
+or another writer. So what decides is the ledger of earlier runs, or checksums, or the bytes where
+both sides are at hand. Only a local target that has no ledger is judged by its times.
 """
 
 from __future__ import annotations
@@ -10,60 +10,115 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import time
 from collections.abc import Iterator
 
+from tfio_fs import errors
 from tfio_fs.access.location import Location
 from tfio_fs.filesystem import FileStat
 from tfio_fs.logic import ranges
 from tfio_fs.reading.sources import open_source
+from tfio_fs.runtime.pool import check_cancelled
+from tfio_fs.trees.ledger import Ledger
+from tfio_fs.trees.planning import File, real
 
 _SECOND, _MIB = 10**9, 1 << 20
-#: How much later "well after" is: on one clock; on two; on two, where a checksum can decide.
-_TICK, _CLOSE, _CLOSE_WITH_CHECKSUM = _SECOND // 20, 3 * _SECOND, 60 * _SECOND
-_USUAL_PARTS = (5 * _MIB, 8 * _MIB, 16 * _MIB, 50 * _MIB)
+#: S3 refuses a client whose clock is further off than this.
+_SKEW = 16 * 60 * _SECOND
+#: The seconds for which a file's time may stand still, if it has fractions and if it has none.
+_FINE_TICK, _COARSE_TICK = 0.02, 2.0
+#: Ours, and those of aws, the MinIO and Go clients, s3cmd, s3fs and s5cmd, and Hadoop.
+_USUAL_PARTS = tuple(size * _MIB for size in (5, 8, 16, 15, 50, 64, 128))
 
 
-def is_same(source: Location, old: FileStat, target: Location, new: FileStat) -> bool | None:
-    """None if that takes reading, which `compare` does."""
-    if old.size != new.size:
-        return False
-    sums = _checksum(source, old), _checksum(target, new)
-    if not old.size or (sums[0] and sums[0] == sums[1]):
-        return True
-    if sums[0] and sums[1] and "-" not in sums[0] + sums[1]:
-        return None
-    remote = source.store.remote + target.store.remote
-    if remote:
-        can_compare = remote == 1 and any(sums)
-        margin = _CLOSE_WITH_CHECKSUM if can_compare else _CLOSE
-    else:
-        can_compare, margin = True, _TICK if old.mtime_ns % _SECOND else _CLOSE
-    stamped = not target.os_path or new.mtime_ns == old.mtime_ns
-    if old.mtime_ns and stamped and _changed_at(source, old) + margin < _changed_at(target, new):
-        return True
-    return None if can_compare else False
+class Judge:
+    """For the files below two directories. `old` is a source's stat, and `new` its target's."""
+
+    def __init__(self, source: Location, target: Location) -> None:
+        self._source, self._target = source, target
+        # A local file's version tells it from all others, under any host name.
+        self._origin = None if source.os_path else _identity(source)
+        self._has_ids = [bool(top.store.plugin.store_id(top.path)) for top in (source, target)]
+        self._copies_keep_checksums = False
+        self.ledger = Ledger(_identity(target))
+
+    def is_same(self, name: str, old: FileStat, new: FileStat) -> bool | None:
+        """With no request. None if it takes reading, which `compare` does."""
+        if old.size != new.size:
+            return False
+        if (fact := self._fact(name, old, new)) and self.ledger.holds(fact):
+            return True
+        source, target = self._source.child(name), self._target.child(name)
+        sums = _checksum(source, old), _checksum(target, new)
+        if sums[0] and sums[0] == sums[1]:
+            return True
+        is_stamped = target.os_path and old.mtime_ns and old.mtime_ns == new.mtime_ns
+        if self.ledger.is_new and is_stamped:
+            with errors.reporting("sync", source.uri):
+                if _changed_at(source, old) + _SKEW < _changed_at(target, new):
+                    self.remember(name, old, new)
+                    return True
+        far = source.store.remote + target.store.remote
+        return None if not old.size or not far or (far == 1 and any(sums)) else False
+
+    def compare(self, name: str, old: FileStat, new: FileStat) -> bool:
+        source, target, size = self._source.child(name), self._target.child(name), old.size
+        with errors.reporting("sync", source.uri):
+            for far, stat, near in ((source, old, target), (target, new, source)):
+                if far.store.remote:
+                    # An encrypted object's ETag only looks like a checksum, and so never matches.
+                    wanted = _checksum(far, stat)
+                    return not size or bool(wanted and wanted in _checksums(near, size, wanted))
+            pairs = zip(_chunks(source, 0, size), _chunks(target, 0, size), strict=True)
+            return all(one and one == other for one, other in pairs)
+
+    def remember(self, name: str, old: FileStat, new: FileStat) -> None:
+        if fact := self._fact(name, old, new):
+            self.ledger.add(fact)
+
+    def remember_copy(self, name: str, old: FileStat, file: File) -> None:
+        if not (file.stat and file.stat.same_version(old)):
+            return  # it changed after it was listed
+        target, new = file.target, file.written
+        if target.os_path or not (new and new.version and self._has_ids[1]):
+            checksum = _checksum(file.source, old)
+            is_plain = bool(checksum) and "-" not in str(checksum)
+            if is_plain and self._copies_keep_checksums:
+                return  # the next listing will tell, which saves a request
+            with errors.reporting("sync", target.uri), target.store.namespace.optional_look():
+                new = target.store.namespace.find_file(target)
+            if is_plain and new and _checksum(target, new) == checksum:
+                self._copies_keep_checksums = True
+        if new:
+            self.remember(name, old, new)
+
+    def _fact(self, name: str, old: FileStat, new: FileStat) -> object:
+        marks = _mark(old, self._has_ids[0]), _mark(new, self._has_ids[1])
+        return (self._origin, name, marks) if all(marks) else None
 
 
-def compare(source: Location, old: FileStat, target: Location, new: FileStat) -> bool:
-    sides = [(source, old), (target, new)]
-    far = [side for side in sides if side[0].store.remote]
-    near = [location for location, _ in sides if not location.store.remote]
-    if not far:
-        return all(a == b for a, b in zip(*(_chunks(each, old.size) for each in near), strict=True))
-    if near and (wanted := _checksum(*far[0])) and wanted in _checksums(near[0], old.size, wanted):
-        return True
-    # An encrypted object's ETag only looks like a checksum. A stat lets its store find that out.
-    sums = [_checksum(*side) for side in far]
-    if all(sums) and not any("-" in str(each) for each in sums):
-        for location, _ in far:
-            location.stat_or_none("sync")
-        if not all(_checksum(*side) for side in far):
-            return bool(is_same(source, old, target, new))
-    return False
+def _identity(top: Location) -> tuple[str, str]:
+    plugin = top.store.plugin
+    return plugin.store_id(top.path) or type(plugin).__qualname__, real(top)
 
 
-def _checksum(location: Location, stat: FileStat) -> str | None:
-    return location.store.plugin.checksum(location.path, stat)
+def _mark(stat: FileStat, has_id: bool) -> object:
+    """What tells this version from others. A store with no id may repeat another's versions."""
+    if stat.version and has_id:
+        return stat.size, stat.version
+    return (stat.size, stat.version, stat.mtime_ns) if stat.mtime_ns else None
+
+
+def seconds_to_settle(top: Location, name: str, stat: FileStat) -> float:
+    """For how long after this stat the file could change, and yet keep its times."""
+    if stat.version and not top.os_path:
+        return 0
+    if stat.mtime_ns % _SECOND:
+        return _FINE_TICK
+    with errors.reporting("sync", (location := top.child(name)).uri):
+        changed = _changed_at(location, stat)
+    is_recent = abs(time.time_ns() - changed) < _SKEW
+    return _COARSE_TICK if is_recent and not changed % _SECOND else _FINE_TICK
 
 
 def _changed_at(location: Location, stat: FileStat) -> int:
@@ -71,9 +126,15 @@ def _changed_at(location: Location, stat: FileStat) -> int:
     return os.stat(path).st_ctime_ns if (path := location.os_path) else stat.mtime_ns
 
 
-def _chunks(location: Location, size: int, start: int = 0) -> Iterator[bytes]:
+def _checksum(location: Location, stat: FileStat) -> str | None:
+    return location.store.plugin.checksum(location.path, stat)
+
+
+def _chunks(location: Location, start: int, end: int) -> Iterator[bytes]:
+    """Empty where the file has become shorter."""
     with contextlib.closing(open_source(location, "sync", (0, 0))) as reader:
-        for low, high in ranges.split(start, size, _MIB):
+        for low, high in ranges.split(start, end, _MIB):
+            check_cancelled()
             yield reader.read(low, high - low) if high <= reader.stat.size else b""
 
 
@@ -82,7 +143,7 @@ def _checksums(location: Location, size: int, like: str) -> Iterator[str]:
 
     def md5(start: int, end: int) -> bytes:
         digest = hashlib.md5(usedforsecurity=False)
-        for chunk in _chunks(location, end, start):
+        for chunk in _chunks(location, start, end):
             digest.update(chunk)
         return digest.digest()
 
@@ -91,7 +152,8 @@ def _checksums(location: Location, size: int, like: str) -> Iterator[str]:
         return
     count = int(like.partition("-")[2])
     even = -(-size // max(1, count))
-    for part in dict.fromkeys((*_USUAL_PARTS, even + -even % _MIB, -(-size // 10_000))):
+    likely = (*_USUAL_PARTS, even + -even % _MIB, -(-size // 10_000))
+    for part in dict.fromkeys(min(size, part) for part in likely):
         if -(-size // part) == count:
             digests = b"".join(md5(*span) for span in ranges.split(0, size, part))
             yield f"{hashlib.md5(digests, usedforsecurity=False).hexdigest()}-{count}"

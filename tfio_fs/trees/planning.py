@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Literal, TypeAlias, TypeVar
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location
@@ -11,8 +12,15 @@ from tfio_fs.filesystem import Entry, FileStat
 from tfio_fs.logic import uri as uris
 from tfio_fs.trees import changes, listing
 
+T = TypeVar("T")
+
 #: What to do about a file that is in the way.
 Existing: TypeAlias = Literal["replace", "refuse", "skip"]
+
+
+def batches(items: Iterable[T], size: int = 250) -> Iterator[list[T]]:
+    waiting = iter(items)
+    return iter(lambda: list(islice(waiting, size)), [])
 
 
 def real(location: Location) -> str:
@@ -37,7 +45,7 @@ def is_same(one: Location, other: Location) -> bool:
 class File:
     """One file to copy. `stat` is the source's, if it is known, and later the version copied."""
 
-    __slots__ = ("is_link", "is_new", "source", "stat", "target")
+    __slots__ = ("is_link", "is_new", "source", "stat", "target", "written")
 
     def __init__(self, source: Location, target: Location, stat: FileStat | None = None) -> None:
         self.source, self.target, self.stat = source, target, stat
@@ -45,6 +53,8 @@ class File:
         self.is_link = False
         #: The target was seen not to exist.
         self.is_new = False
+        #: The copy's stat, if the store gave it.
+        self.written: FileStat | None = None
 
 
 class Tree:
@@ -87,10 +97,11 @@ class Tree:
                 errors.InvalidArgumentError, operation, "would write into the source"
             )
         files = {entry.name: entry for entry in found if not entry.is_directory}
-        for name in files.keys() & self.directories.keys():
-            if target.store.namespace.needs_directories:
-                reason = "is both a file and a directory, which the target cannot hold"
-                raise source.child(name).error(errors.FailedPreconditionError, operation, reason)
+        check_twins(source, target, files.keys() & self.directories.keys(), operation)
+        if existing == "skip":  # nothing is written there, so it does not matter where a link leads
+            for entry in present:
+                if entry.is_link:
+                    files.pop(entry.name, None)
         for name in self._files_in_the_way(present, files, operation):
             if existing == "refuse":
                 raise target.child(name).error(
@@ -156,12 +167,23 @@ def check_kind(target: Location, present: Entry, file_comes: bool, operation: st
     cls: type[errors.OpError]
     if present.is_link:
         cls, reason = errors.FailedPreconditionError, "is a link, which may lead out of the tree"
-    elif present.is_directory == file_comes:
-        cls = errors.IsDirectoryError if file_comes else errors.NotDirectoryError
-        reason = "is a directory" if file_comes else "is a file"
+    elif present.is_special:
+        cls, reason = errors.FailedPreconditionError, "is a pipe or a device"
+    elif present.is_directory and file_comes:
+        cls, reason = errors.IsDirectoryError, "is a directory, where the source has a file"
+    elif not (present.is_directory or file_comes):
+        cls, reason = errors.NotDirectoryError, "is a file, where the source has a directory"
     else:
         return
     raise target.child(present.name).error(cls, operation, reason)
+
+
+def check_twins(source: Location, target: Location, names: Iterable[str], operation: str) -> None:
+    """For the names that are a file's and a directory's at once, as a flat store allows."""
+    if target.store.namespace.needs_directories:
+        for name in names:
+            reason = "is both a file and a directory, which the target cannot hold"
+            raise source.child(name).error(errors.FailedPreconditionError, operation, reason)
 
 
 def check_names(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -13,6 +14,8 @@ from tfio_fs.logic import uri as uris
 from tfio_fs.trees import changes, listing
 from tfio_fs.trees.copying import FileProgress, copy_attributes, copy_file, each_file
 from tfio_fs.trees.planning import Existing, File, Tree, check_clashes, is_same, shares_store
+
+_WIND_DOWN_SECONDS = 1.0
 
 #: Told of each (source, target, size) that will be copied, before any is.
 Planned: TypeAlias = Callable[[Iterable[tuple[str, str, int]]], object]
@@ -137,16 +140,20 @@ class Transfer(NamedTuple):
                 [(f.source.uri, f.target.uri, f.stat.size if f.stat else 0) for f in every]
             )
         for tree in trees:
-            self.make_directories(tree)
+            self.make_directories(tree, imitate_top=True)
         self.copy_files(files, in_tree=False)
         self.copy_files(in_trees, in_tree=True)
         for tree in trees:
-            self.finish_directories(tree)
+            for source, target in reversed(_local_directories(tree, with_top=True)):
+                with errors.reporting(self.operation, target):
+                    copy_attributes(source, target)
 
     def copy_files(
         self, files: list[File], in_tree: bool, then: Callable[[File], object] = bool
     ) -> None:
         skipped = [errors.AlreadyExistsError] if self.existing == "skip" and not self.moves else []
+
+        under_way: set[File] = set()
 
         def one(file: File) -> None:
             source, store = file.source, file.target.store
@@ -154,18 +161,23 @@ class Transfer(NamedTuple):
             # Within an object store, one winner costs several requests for each file of a tree.
             checked = in_tree and store.remote and source.store.plugin is store.plugin
             exclusive = self.existing != "replace" and not checked
-            with errors.ignoring(*skipped), errors.reporting(self.operation, file.target.uri):
-                copy_file(file, exclusive, self.options, self.progress, preserve)
-                then(file)
+            try:
+                under_way.add(file)
+                with errors.ignoring(*skipped), errors.reporting(self.operation, file.target.uri):
+                    copy_file(file, exclusive, self.options, self.progress, preserve)
+                    then(file)
+            finally:
+                under_way.discard(file)
 
-        each_file(one, files)
+        try:
+            each_file(one, files)
+        finally:
+            # After Ctrl-C the program may exit at once, which would strand their staged files.
+            end = time.monotonic() + _WIND_DOWN_SECONDS
+            while under_way and time.monotonic() < end:
+                time.sleep(0.005)
 
-    def finish_directories(self, tree: Tree) -> None:
-        for source, target in reversed(_local_directories(tree)):
-            with errors.reporting(self.operation, target):
-                copy_attributes(source, target)
-
-    def make_directories(self, tree: Tree) -> None:
+    def make_directories(self, tree: Tree, imitate_top: bool) -> None:
         store = tree.target.store
         if "directories" not in store.offers:
             return
@@ -176,7 +188,8 @@ class Transfer(NamedTuple):
         names = [name for name, is_filled in tree.directories.items() if needed or not is_filled]
         each = map if needed else store.map
         list(each(lambda name: changes.make_dir(tree.target.child(name), self.operation), names))
-        for source, target in _local_directories(tree):  # what is private is so from the start
+        # What is private is so from the start.
+        for source, target in _local_directories(tree, imitate_top):
             with errors.reporting(self.operation, target), errors.ignoring(PermissionError):
                 os.chmod(target, os.stat(source).st_mode | 0o700)
 
@@ -227,9 +240,10 @@ class Transfer(NamedTuple):
         changes.remove_entries(tree.source, found, self.operation)
 
 
-def _local_directories(tree: Tree) -> list[tuple[str, str]]:
+def _local_directories(tree: Tree, with_top: bool) -> list[tuple[str, str]]:
     """Each directory's path in the source and in the target, if both are on this machine."""
     source, target = tree.source.os_path, tree.target.os_path
     if not (source and target):
         return []
-    return [(f"{source}/{name}", f"{target}/{name}") for name in ("", *tree.directories)]
+    names = ["", *tree.directories] if with_top else tree.directories
+    return [(f"{source}/{name}", f"{target}/{name}") for name in names]

@@ -1,0 +1,124 @@
+"""Deciding what a `sync` will do, and refusing it before anything is written."""
+
+from __future__ import annotations
+
+import time
+
+from tfio_fs import errors
+from tfio_fs.access.location import Location
+from tfio_fs.filesystem import Entry
+from tfio_fs.runtime.pool import sleep
+from tfio_fs.trees.comparing import Judge, seconds_to_settle
+from tfio_fs.trees.inventory import Row, Rows, Select, Source, Target, add_parents
+from tfio_fs.trees.planning import batches, check_kind, check_twins, is_within
+
+_OPERATION = "sync"
+_COMPARED_AT_ONCE = 8
+
+
+class Differences:
+    """Making one lists and compares the trees, and changes nothing."""
+
+    def __init__(
+        self, source: Location, target: Location, select: Select | None, delete: bool
+    ) -> None:
+        self.copies, self.deletions = Rows(), Rows()
+        #: Files that were found equal by reading them, with both stats.
+        self.verified = Rows()
+        self.extra_directories: list[Entry] = []
+        #: Where the target has something of the other kind, each with whether a file comes.
+        self.blocked: dict[str, bool] = {}
+
+        source.require("list", _OPERATION)
+        target.require("list", _OPERATION)
+        target.require("write", _OPERATION)
+        if is_within(target, source) or is_within(source, target):
+            raise target.error(errors.InvalidArgumentError, _OPERATION, "overlaps the source")
+        source.changed()  # a remembered listing would hide a change
+        self.judge = Judge(source, target)
+        ours, theirs = Source(source, select), Target(target, select)
+        store = source.store if source.store.remote else target.store
+        store.together(lambda: ours.survey(target), theirs.survey)
+        self.target_exists, self.target_files = theirs.exists, len(theirs.files)
+
+        unsure, pause = self._match_files(ours, theirs)
+        self._settled_at = time.monotonic() + pause
+        # An empty directory that only its keys imply would go with them.
+        lasting = {entry.name for entry in theirs.made} if delete else theirs.directories
+        #: Outermost first, each with whether anything will be in it.
+        self.missing_directories = {
+            name: is_filled
+            for name, is_filled in sorted(ours.wanted.items())
+            if name not in (theirs.directories if is_filled else lasting)
+        }
+        self._check_places(ours, theirs, delete)
+        if unsure:
+            self.let_times_settle()
+            self._compare(unsure, source)
+
+    def let_times_settle(self) -> None:
+        """Call before reading any file. A change after that cannot keep the stat that was seen."""
+        sleep(self._settled_at - time.monotonic())
+
+    def _match_files(self, source: Source, target: Target) -> tuple[Rows, float]:
+        """Gives the files that must be read to decide, and the seconds until any should be read."""
+        unsure, pause = Rows(), 0.0
+        for page in source.files.pages():
+            names = [name for name, _ in page]
+            check_twins(source.top, target.top, source.wanted.keys() & names, _OPERATION)
+            rows: dict[bool | None, list[Row]] = {True: [], False: [], None: []}
+            for (name, (old,)), new in zip(page, target.take(names), strict=True):
+                if name in target.others:
+                    check_kind(target.top, target.others[name], True, _OPERATION)
+                if not new and name in target.directories and name not in source.wanted:
+                    self.blocked[name] = True
+                verdict = self.judge.is_same(name, old, new) if new else False
+                rows[verdict].append((name, [old, new] if new else [old]))
+            for name, stats in rows[False] + rows[None]:
+                for top, stat in zip((source.top, target.top), stats, strict=False):
+                    pause = max(pause, seconds_to_settle(top, name, stat))
+            self.copies.add(rows[False])
+            unsure.add(rows[None])
+        return unsure, pause
+
+    def _check_places(self, source: Source, target: Target, delete: bool) -> None:
+        """What is of the wrong kind is refused, unless it is to be deleted anyway."""
+        for name in self.missing_directories:
+            if name in target.others:
+                check_kind(target.top, target.others[name], False, _OPERATION)
+            if name in target.files and name not in target.directories:
+                self.blocked[name] = False
+        kept = self._choose_deletions(source, target) if delete else {}
+        for name, file_comes in self.blocked.items():
+            if not delete or (name in kept if file_comes else not target.chooses(name)):
+                check_kind(target.top, Entry(name, file_comes), file_comes, _OPERATION)
+
+    def _choose_deletions(self, source: Source, target: Target) -> dict[str, bool]:
+        """Gives the directories that stay."""
+        kept: dict[str, bool] = {}
+        for name, is_filled in target.directories.items():
+            if name in source.directories or not target.chooses(name, is_directory=True):
+                add_parents(kept, f"{name}/")
+            if is_filled and source.directories.get(name) is False:
+                source.check_empty(name)
+        for names in batches(list(target.files)):
+            chosen = []
+            for name in names:
+                is_linked_tree = name in target.others and target.others[name].is_directory
+                if target.chooses(name) and target.chooses(name, is_linked_tree):
+                    chosen.append(name)
+                else:
+                    add_parents(kept, name)
+            found = zip(chosen, target.take(chosen), strict=True)
+            self.deletions.add([(name, [stat]) for name, stat in found if stat])
+        self.extra_directories = [entry for entry in target.made if entry.name not in kept]
+        return kept
+
+    def _compare(self, unsure: Rows, source: Location) -> None:
+        def with_verdict(row: Row) -> tuple[Row, bool]:
+            return row, self.judge.compare(row[0], *row[1])
+
+        verdicts = source.store.pool.map(with_verdict, unsure, _COMPARED_AT_ONCE)
+        for page in batches(verdicts):
+            self.verified.add([row for row, is_same in page if is_same])
+            self.copies.add([row for row, is_same in page if not is_same])
