@@ -12,12 +12,15 @@ import subprocess
 import sys
 import termios
 import time
+import urllib.request
 from pathlib import Path
 
 import pytest
+import trustme
 from support.faultproxy import Fault
 
 import tfio_fs
+from tfio_fs.testing import servers
 
 MIB = 1 << 20
 COMMAND = [sys.executable, "-m", "tfio_fs"]
@@ -41,6 +44,7 @@ class Echo(tfio_fs.FileSystem):
 @pytest.fixture(autouse=True)
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", f"{tmp_path}-cache")
 
 
 @pytest.fixture
@@ -107,6 +111,7 @@ def test_help_imports_nothing_heavy():
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "argparse" in imported and not imported & {"botocore", "fsspec", "tqdm", "pytest"}
+    assert "tfio_fs.trees.differences" not in imported
 
 
 def test_ls():
@@ -118,6 +123,33 @@ def test_ls():
     modified = time.localtime(os.stat("a.txt").st_mtime)
     assert (size, day, name) == ("5", time.strftime("%Y-%m-%d", modified), "a.txt")
     assert "nothing matches" in fail("ls", "*.none")
+
+
+def test_sizes_for_people_and_du():
+    fill("d/a", "d/e/b.md")
+    Path("d/large").write_bytes(bytes(1536))
+    os.symlink("large", "d/link")
+    assert lines("ls", "-h", "d/large")[0].split()[:2] == ["1.5", "KiB"]
+    assert lines("du", "d", "d/[ae]") == ["1547\td", "3\td/a", "8\td/e"]
+    assert lines("du", "-sh") == ["1.5 KiB\t."]
+    assert "missing" in fail("du", "missing")
+
+
+def test_du_costs_one_listing(s3):
+    for key in ("d/a", "d/e/b", "d2"):
+        s3.put(key, b"123")
+    uri = f"{s3.uri}/d"
+    assert json.loads(run("du", "--json", uri)) == [{"uri": uri, "size": 6, "files": 2}]
+    assert len(s3.requests) == 1
+
+
+def test_presign(s3):
+    (url,) = lines("presign", "--expires-in", "90", s3.put("a b", b"data"))
+    assert "X-Amz-Expires=90&" in url and urllib.request.urlopen(url).read() == b"data"
+    (url,) = lines("presign", "--method", "put", f"{s3.uri}/new")
+    urllib.request.urlopen(urllib.request.Request(url, b"sent", method="PUT")).close()
+    assert s3.get("new") == b"sent"
+    assert "--expires-in" in fail("presign", "--expires-in", "0", "f", status=2)
 
 
 def test_json_and_stat(s3):
@@ -153,7 +185,8 @@ def test_cp_of_files():
     run("cp", "a", "d")
     run("cp", "[b]", "d")
     assert tree("d") == {"a": "a", "b": "a", "old": "d/old"}
-    assert "already exists" in fail("cp", "-n", "d/old", "a")
+    run("cp", "-n", "d/old", "a")
+    assert "already exists" in fail("mv", "-n", "d/old", "a")
     assert "-r" in fail("cp", "d", "e")
     fail("cp", "a", "missing/")
     run("cp", "a", "./a")
@@ -164,6 +197,151 @@ def test_cp_looks_at_its_target_once(s3):
     fill("f")
     run("cp", "f", f"{s3.uri}/f")
     assert [request.method for request in s3.requests] == ["GET", "PUT"]  # a listing, and the write
+
+
+def test_cp_of_one_small_object_is_one_request(s3):
+    run("cp", s3.put("f", b"data"), "f")
+    assert tree() == {"f": "data"} and len(s3.requests) == 1
+
+
+def test_cp_n_skips_what_exists_and_copies_the_rest(s3):
+    fill("a/1", "a/d/2", "a/3", "b/1")
+    os.symlink("1", "b/3")
+    s3.put("b/1", b"old")
+    run("cp", "-rn", "a", "b")
+    run("cp", "-rn", "a", f"{s3.uri}/b")
+    assert tree("b") == {"1": "b/1", "3": "b/1", "d/2": "a/d/2"}
+    assert list(map(s3.get, s3.keys())) == [b"old", b"a/3", b"a/d/2"]
+    assert "already exists" in fail("cp", "-n", "-", "b/1")  # the input would be lost
+
+
+def test_cp_sets_type_and_metadata(s3):
+    fill("d/f.txt")
+    kind = ["--content-type", "text/csv"]
+    run("cp", *kind, "--metadata", "a=1,2,b=x=y", "d/f.txt", f"{s3.uri}/file")
+    run("cp", *kind, "--metadata", '{"a": "1,2", "b": "x=y"}', "-", f"{s3.uri}/piped")
+    run("cp", *kind, "--metadata", "a=1,2", "--metadata", "b=x=y", "-r", "d", f"{s3.uri}/tree")
+    found = [s3.env.stat(f"{s3.uri}/{key}") for key in ("file", "piped", "tree/f.txt")]
+    assert [stat[4:6] for stat in found] == [("text/csv", {"a": "1,2", "b": "x=y"})] * 3
+    assert "--content-type" in fail("cp", *kind, "d/f.txt", "local")
+    assert "--metadata" in fail("cp", "--metadata", "a=1", "d/f.txt", "local")
+    assert "--metadata" in fail("cp", "--metadata", "a=1", "d/f.txt", "-")
+    assert "a=1,b=2" in fail("cp", "--metadata", "a", "d/f.txt", "local", status=2)
+
+
+def test_sync(s3):
+    fill("d/a", "d/e/b")
+    s3.put("d/extra", b"123")
+    words = ["sync", "--delete", "d", f"{s3.uri}/d"]
+    assert lines(*words, "--dry-run") == ["copy a", "copy e/b", "delete extra"]
+    assert s3.keys() == ["d/extra"]
+    done = [json.loads(line) for line in lines(*words, "--json")]
+    assert len(done) == 3 and done[2] == {"action": "delete", "name": "extra", "size": 3}
+    s3.proxy.clear()
+    assert run(*words) == b"" and len(s3.requests) == 1
+    assert run("sync", "-q", f"{s3.uri}/d", "copy") == b"" and tree("copy") == tree("d")
+    assert "missing" in fail("sync", "--delete", "missing", "copy")
+
+
+@pytest.mark.parametrize(
+    ("rules", "wanted"),
+    [
+        ("--exclude * --include *.txt", "a.txt d/b.txt"),
+        ("--include *.txt --exclude *", ""),
+        ("--include *.txt --exclude d/*", "a.txt"),
+        ("--exclude d/* --include *.log", "a.txt d/c.log"),
+    ],
+)
+def test_the_last_rule_of_a_sync_wins(rules, wanted):
+    fill("src/a.txt", "src/d/b.txt", "src/d/c.log")
+    run("sync", "src", "dst", *rules.split())
+    assert sorted(tree("dst")) == wanted.split()
+
+
+def test_the_flags_of_aws_go_before_or_after_and_beat_variables(s3, monkeypatch):
+    uri = s3.put("f", b"data")
+    Path("keys").write_text(
+        "[work]\naws_access_key_id={}\naws_secret_access_key={}".format(*servers.KEYS)
+    )
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", "keys")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+    endpoint, rest = (
+        ["--endpoint-url", s3.proxy.url],
+        ["--profile", "work", "--region", "eu-west-3"],
+    )
+    assert run(*endpoint, "cat", *rest, uri) == b"data"
+    assert run(*rest, "cat", uri.replace("s3:", "s3a:"), *endpoint) == b"data"
+    assert ["/eu-west-3/" in r.headers["authorization"] for r in s3.requests] == [True, True]
+    assert "must not be empty" in fail("--endpoint-url", "", "cat", uri, status=2)
+
+
+def test_a_public_bucket_needs_no_keys(s3, monkeypatch):
+    rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
+    rule["Resource"] = f"arn:aws:s3:::{s3.name}/*"
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+    s3.admin.put_bucket_policy(Bucket=s3.name, Policy=policy)
+    uri = s3.put("anonymous=True", b"data")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    line = fail("cat", uri)
+    assert uri in line and "--no-sign-request" in line and line.count("anonymous") == 1
+    assert run("cat", "--no-sign-request", uri) == b"data"
+
+
+def test_an_unknown_authority_names_its_flag(minio):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("ca.pem")
+    issued = authority.issue_cert("127.0.0.1")
+    os.mkdir("certs")
+    issued.cert_chain_pems[0].write_to_path("certs/public.crt")
+    issued.private_key_pem.write_to_path("certs/private.key")
+    with servers.minio(certs=os.path.abspath("certs")) as endpoint:
+        words = ["--endpoint-url", endpoint, "ls", "s3://"]
+        line = fail(*words)
+        assert "--ca-bundle" in line and "ca_file" not in line
+        assert run(*words, "--ca-bundle", "ca.pem") == b""
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        ("-v cp f s3://key:hush/hush@bucket/k", 1),
+        ("rm -f s3://key:hush@bucket/*", 1),
+        ("--endpoint-url http://key:hush@127.0.0.1:9 ls s3://bucket", 1),
+        ("sync a b s3://key:hush@bucket", 2),
+    ],
+)
+def test_no_secret_reaches_a_message(words, status):
+    fill("f")
+    line = fail(*words.split(), status=status)
+    assert "hush" not in line and (status == 2 or "--profile" in line)
+
+
+def test_a_signed_url_is_no_pattern_however_long(s3):
+    url = s3.env.sign(s3.put("f", b"data"))
+    assert "Signature" not in fail("cp", f"{url}&padding={'x' * 2000}", ".")
+    run("cp", url, ".")
+    assert tree() == {"f": "data"}
+
+
+def test_a_final_slash_never_names_a_file():
+    fill("f", "g", "d/h")
+    for words in ("mv f new/", "cp f g/", "mv d g/", "cp - new/", "rm f/", "rm -rf f/", "mv f/ -"):
+        fail(*words.split())
+    assert tree() == {"f": "f", "g": "g", "d/h": "d/h"}
+
+
+def test_a_final_slash_chooses_the_directory_on_a_flat_store(moto_bucket, monkeypatch):
+    s3 = moto_bucket
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3.endpoint)
+    for key in ("d", "d/a"):
+        s3.put(key, key.encode())
+    run("cp", "-r", f"{s3.uri}/d/", "copy")
+    assert tree() == {"copy/a": "d/a"}
+    run("mv", "copy/a", f"{s3.uri}/archive/")
+    run("rm", "-r", f"{s3.uri}/[d]/")
+    assert s3.keys() == ["archive/a", "d"]
 
 
 def test_cp_of_a_tree_gives_the_same_tree_twice(s3):
@@ -211,7 +389,6 @@ def test_mv_never_replaces_what_it_just_moved():
 def test_rm_and_mkdir():
     fill("f", "d/g", "kept")
     fail("rm", "d")
-    fail("rm", "k*")
     fail("rm", "-r", "d/..")
     fail("rm", "missing", "f")
     run("rm", "-rf", "d", "missing")
@@ -219,6 +396,27 @@ def test_rm_and_mkdir():
     run("mkdir", "-p", "a/b", "a")
     fail("mkdir", "a")
     assert sorted(map(str, Path().rglob("*"))) == ["a", "a/b", "kept"]
+
+
+def test_rm_of_patterns():
+    fill("d/a.tmp", "d/b.tmp", "d/keep", "d/e.tmp/f", "d/[k]eep")
+    before = tree()
+    shown = lines("rm", "-r", "--dry-run", "d/*.tmp", "d/keep")
+    wanted = ["d/a.tmp", "d/b.tmp", "d/e.tmp/f", "d/e.tmp/", "d/keep"]
+    assert shown == [f"delete {name}" for name in wanted]
+    assert "is a directory" in fail("rm", "--dryrun", "d") and tree() == before
+    assert "d/e.tmp: is a directory" in fail("rm", "-f", "d/*.tmp", "d/[k]eep", "d/*.none")
+    assert sorted(tree("d")) == ["e.tmp/f", "keep"]
+    assert "nothing matches" in fail("rm", "d/*.none")
+    run("rm", "-r", "d/**")
+    assert os.listdir("d") == []
+
+
+def test_rm_of_a_pattern_makes_no_request_for_each_file(s3):
+    for name in [*(f"{n}.tmp" for n in range(20)), "keep"]:
+        s3.put(f"d/{name}")
+    run("rm", "-f", f"{s3.uri}/d/*.tmp")
+    assert s3.keys() == ["d/keep"] and len(s3.requests) <= 6
 
 
 def test_rm_spares_a_root_unless_told(s3):
@@ -280,8 +478,8 @@ def test_a_closed_pipe_is_quiet(words):
     assert (done.returncode, done.stderr, tree()) == (128 + signal.SIGPIPE, b"", {"f": "f"})
 
 
-def interrupt(words, when, number=signal.SIGINT):
-    with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE) as process:
+def interrupt(words, when, number=signal.SIGINT, **streams):
+    with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, **streams) as process:
         try:
             wait_until(when)
             process.send_signal(number)
@@ -299,6 +497,38 @@ def test_ctrl_c_leaves_no_partial_download(s3, words):
         ["mv" if len(words) == 2 else "cp", f"{s3.uri}/{words[0]}", *words[1:]], lambda: rule.fired
     )
     assert tree() == {"d/f": "d/f"} and s3.keys() == ["d/f"]
+
+
+def test_an_interrupted_sync_strands_nothing_and_the_next_one_finishes(s3):
+    fill(*(f"d/{n}" for n in range(200)))
+    s3.env.copytree("d", f"{s3.uri}/d")
+    fill("copy/extra")
+    s3.proxy.add(Fault.STALL, method="GET", contains="/d/", nth=200, times=None)
+    words = ["sync", "--delete", f"{s3.uri}/d", "copy"]
+    interrupt(words, lambda: len(os.listdir("copy")) > 20, signal.SIGTERM)
+    left = tree("copy")
+    assert left.pop("extra") and left.items() < tree("d").items()
+    s3.proxy.clear()
+    run(*words)
+    assert tree("copy") == tree("d")
+    assert len({request.target for request in s3.requests}) == 1 + 200 - len(left)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_discards_what_came_from_standard_input(number):
+    fill("f")
+    reading, writing = os.pipe()
+    with open(reading) as theirs, open(writing, "wb", 0) as ours:
+        interrupt(["cp", "-", "f"], lambda: ours.write(bytes(2 * MIB)), number, stdin=theirs)
+    assert tree() == {"f": "f"}
+
+
+def test_a_signal_is_not_held_up_by_a_full_pipe():
+    fill(*(f"{n:0200}" for n in range(100)))
+    reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
+    with open(reading, "rb", 0) as ours, open(writing, "wb") as theirs:
+        interrupt(["ls"], lambda: ours.read(1), signal.SIGTERM, stdout=theirs)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

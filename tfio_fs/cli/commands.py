@@ -3,38 +3,16 @@
 from __future__ import annotations
 
 import json
-import posixpath
 from argparse import Namespace
 
 from tfio_fs import errors
-from tfio_fs.cli.copying import cat, cp
-from tfio_fs.cli.looking import ls, stat
-from tfio_fs.cli.operands import each, is_root, store_of
+from tfio_fs.cli.copying import cat, cp, sync
+from tfio_fs.cli.looking import du, ls, presign, stat
+from tfio_fs.cli.operands import each
+from tfio_fs.cli.removing import rm
 from tfio_fs.cli.terminal import show
 from tfio_fs.env import default as env
-from tfio_fs.filesystem import FAST_PATHS, GROUPS
-
-
-def rm(args: Namespace) -> int:
-    def one(path: str) -> None:
-        try:
-            if not args.recursive:
-                return env.remove(path)
-            fs, name = store_of(path), env.translate_name(path)
-            reason = None
-            if posixpath.basename(path.rstrip("/")) in (".", ".."):
-                reason = "refusing '.' and '..'"
-            root = is_root(path) or (fs.real_path(name) == "/" and not fs.is_link(name))
-            if root and not args.no_preserve_root:
-                reason = "this is a root; to delete all in it, add --no-preserve-root"
-            if reason:
-                raise errors.convert(errors.InvalidArgumentError(reason), "rm", path)
-            env.rmtree(path)
-        except errors.NotFoundError:
-            if not args.force:
-                raise
-
-    return each(args.paths, one)
+from tfio_fs.filesystem import FAST_PATHS, GROUPS, FileSystem
 
 
 def mkdir(args: Namespace) -> int:
@@ -74,9 +52,24 @@ def cache(args: Namespace) -> int:
     return 0
 
 
+def _set_up_s3(args: Namespace) -> None:
+    names = ("endpoint", "profile", "region", "anonymous", "ca_file")
+    given = {name: getattr(args, name) for name in names if name in args}
+
+    def s3() -> FileSystem:
+        from tfio_fs.stores.s3 import S3FileSystem
+
+        return S3FileSystem(**given)
+
+    if given:
+        env.register_scheme("s3", s3, replace=True)  # which serves s3a and s3n too
+
+
 def run(args: Namespace) -> int:
     args.json = getattr(args, "json", False)
-    table = {f.__name__: f for f in (ls, stat, cat, cp, rm, mkdir, schemes, cache)} | {"mv": cp}
+    _set_up_s3(args)
+    functions = (ls, du, stat, presign, cat, cp, sync, rm, mkdir, schemes, cache)
+    table = {function.__name__: function for function in functions} | {"mv": cp}
     if args.command not in table:
         raise errors.InvalidArgumentError(f"options go after {args.command}, not before it")
     return table[args.command](args)

@@ -1,17 +1,20 @@
-"""`cat`, `cp` and `mv`."""
+"""`cat`, `cp`, `mv` and `sync`."""
 
 from __future__ import annotations
 
+import json
 import posixpath
 import sys
 from argparse import Namespace
+from typing import Any
 
 from tfio_fs import errors
-from tfio_fs.cli.operands import each, expand, is_root, store_of
-from tfio_fs.cli.terminal import progress_bar
+from tfio_fs.cli.operands import describe, each, expand, has_wildcards, is_root, store_of
+from tfio_fs.cli.terminal import Bar, progress_bar, reporting_to, show
 from tfio_fs.env import default as env
-from tfio_fs.filesystem import FileStat, Progress
+from tfio_fs.filesystem import FileStat
 from tfio_fs.logic import uri as uris
+from tfio_fs.logic.pattern import Filter
 
 _CHUNK = 1 << 20
 
@@ -37,10 +40,17 @@ def cat(args: Namespace) -> int:
     return each(args.paths, one)
 
 
-def _from_stdin(target: str, overwrite: bool, progress: Progress) -> None:
-    with env.open(target, "wb" if overwrite else "xb") as file:
+def _attributes(args: Namespace) -> dict[str, Any]:
+    metadata = None if args.metadata is None else dict(args.metadata)
+    return {"content_type": args.content_type, "metadata": metadata}
+
+
+def _from_stdin(args: Namespace, bar: Bar | None) -> None:
+    with env.open(args.target, "xb" if args.no_clobber else "wb", **_attributes(args)) as file:
         while chunk := sys.stdin.buffer.read(_CHUNK):
-            progress(file.write(chunk))
+            file.write(chunk)
+            if bar:
+                bar.advance("-", len(chunk))
 
 
 def _inside(directory: str, source: str) -> str:
@@ -56,7 +66,7 @@ def _nests(target: str, moving: bool, is_tree: bool, several: bool) -> bool:
         return False
     found = None
     with errors.ignoring(*errors.ABSENT, errors.PermissionDeniedError):
-        found = env.stat(target)
+        found = describe(target)
     if found and found.is_directory:
         return True
     if not must_be_directory or (is_tree and not several and not found):
@@ -66,13 +76,28 @@ def _nests(target: str, moving: bool, is_tree: bool, several: bool) -> bool:
     return True
 
 
-def _transfer(args: Namespace, advance: Progress, plan: Progress) -> int:
+def _copied_as_one_file(args: Namespace, bar: Bar | None) -> bool:
+    """Trying saves a look at the source, and one at the target."""
+    source = args.sources[0]
+    is_plain = len(args.sources) == 1 and not (source.endswith("/") or has_wildcards(source))
+    if is_plain and args.command == "cp" and not (args.recursive or args.no_clobber):
+        with errors.ignoring(errors.IsDirectoryError):
+            if bar:
+                bar.plan([(source, args.target, env.getsize(source))])
+            env.copy(
+                source, args.target, progress=bar.advance if bar else None, **_attributes(args)
+            )
+            return True
+    return False
+
+
+def _transfer(args: Namespace, bar: Bar | None) -> int:
     moving, target = args.command == "mv", args.target
     found: list[tuple[str, FileStat]] = []
 
     def look(path: str) -> None:
         matches = [path] if moving else expand(path)
-        stats = env.map(lambda match: env.stat(match, follow_links=not moving), matches)
+        stats = env.map(lambda match: describe(match, follow_links=not moving), matches)
         for match, stat in zip(matches, stats, strict=True):
             if stat.is_directory and not (args.recursive or moving):
                 raise errors.convert(errors.IsDirectoryError("is a directory; use -r"), "cp", match)
@@ -81,11 +106,6 @@ def _transfer(args: Namespace, advance: Progress, plan: Progress) -> int:
     def send(_: str) -> None:
         sources, is_tree = [source for source, _ in found], found[0][1].is_directory
         several = len(args.sources) > 1 or sources != args.sources
-        if not (several or is_tree or moving or args.no_clobber):
-            plan(found[0][1].size)
-            with errors.ignoring(errors.IsDirectoryError):  # trying saves a look
-                return env.copy(sources[0], target, progress=lambda _, n: advance(n))
-            plan(-found[0][1].size)
         nests = _nests(target, moving, is_tree, several)
         env.transfer(
             [
@@ -93,15 +113,17 @@ def _transfer(args: Namespace, advance: Progress, plan: Progress) -> int:
                 for source, stat in found
             ],
             move=moving,
-            existing="refuse" if args.no_clobber else "replace",
-            planned=lambda files: plan(sum(size for _, _, size in files)),
-            progress=lambda _, n: advance(n),
+            existing=("refuse" if moving else "skip") if args.no_clobber else "replace",
+            **_attributes(args),
+            **reporting_to(bar),
         )
 
     return each(args.sources, look) | each([target] if found else [], send)
 
 
 def _move_to_stdout(path: str) -> None:
+    if uris.names_directory(path):
+        raise errors.convert(errors.IsDirectoryError("is not a file's name"), "mv", path)
     _to_stdout(path)
     sys.stdout.flush()
     if path != "-":
@@ -110,14 +132,34 @@ def _move_to_stdout(path: str) -> None:
 
 def cp(args: Namespace) -> int:
     if args.target == "-":
+        if args.content_type is not None or args.metadata is not None:
+            raise errors.InvalidArgumentError("standard output has no --content-type or --metadata")
         if args.command == "mv":
             return each(args.sources, _move_to_stdout)
         return cat(Namespace(paths=args.sources, offset=0, length=None))
     if "-" in args.sources and len(args.sources) > 1:
         raise errors.InvalidArgumentError("standard input has no name, so it must be copied alone")
-    with progress_bar(args.quiet) as (advance, plan):
+    with progress_bar(args.quiet) as bar:
         if args.sources == ["-"]:
-            return each(
-                [args.target], lambda target: _from_stdin(target, not args.no_clobber, advance)
-            )
-        return _transfer(args, advance, plan)
+            return each([args.target], lambda _: _from_stdin(args, bar))
+        return 0 if _copied_as_one_file(args, bar) else _transfer(args, bar)
+
+
+def sync(args: Namespace) -> int:
+    if "-" in (args.source, args.target):
+        raise errors.InvalidArgumentError("sync takes directories; write ./- for one named -")
+    with progress_bar(args.quiet or args.dry_run) as bar:
+        done = env.sync(
+            args.source,
+            args.target,
+            args.delete,
+            dry_run=args.dry_run,
+            select=Filter(args.rules) if args.rules else None,
+            **reporting_to(bar),
+        )
+    for change in done:
+        if args.json:
+            show(json.dumps(change._asdict()))
+        elif args.dry_run or not args.quiet:
+            show(f"{change.action} {change.name}")
+    return 0

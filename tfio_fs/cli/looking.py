@@ -1,4 +1,4 @@
-"""`ls` and `stat`."""
+"""`ls`, `du`, `stat` and `presign`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfio_fs import errors
-from tfio_fs.cli.operands import each, expand
-from tfio_fs.cli.terminal import show
+from tfio_fs.cli.operands import describe, each, expand
+from tfio_fs.cli.terminal import human, show
 from tfio_fs.env import default as env
 from tfio_fs.filesystem import FileStat
 
@@ -26,6 +26,10 @@ def _time(stat: FileStat) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", when) if stat.mtime_ns else "-"
 
 
+def _size(size: int, args: Namespace) -> str:
+    return human(size) if args.human_readable else str(size)
+
+
 def _listed(path: str, args: Namespace) -> Iterable[tuple[str, str, FileStat]]:
     """(what to show, URI, stat) for each row of one argument."""
     matches = expand(path)
@@ -34,10 +38,11 @@ def _listed(path: str, args: Namespace) -> Iterable[tuple[str, str, FileStat]]:
             skip = 0 if len(args.paths) > 1 else len(path) + (not path.endswith("/"))
             return [(uri[skip:], uri, stat) for uri, stat in _sorted_scan(path, args.recursive)]
     rows = []
-    stats = env.map(lambda uri: env.stat(uri, follow_links=False), matches)
+    stats = env.map(lambda uri: describe(uri, follow_links=False), matches)
     for match, stat in zip(matches, stats, strict=True):
         below = _sorted_scan(match, True) if args.recursive and stat.is_directory else []
-        rows += [(uri, uri, found) for uri, found in [(match, stat), *below]]
+        own = match.removesuffix("/") if stat.is_directory else match
+        rows += [(uri, uri, found) for uri, found in [(own, stat), *below]]
     return rows
 
 
@@ -53,8 +58,9 @@ def ls(args: Namespace) -> int:
             shown += "/" * stat.is_directory
             if args.json:
                 records.append({"name": shown.removesuffix("/"), **_record(uri, stat)})
-            elif args.long:
-                show(f"{'-' if stat.is_directory else stat.size:>13}  {_time(stat):19}  {shown}")
+            elif args.long or args.human_readable:
+                size = "-" if stat.is_directory else _size(stat.size, args)
+                show(f"{size:>13}  {_time(stat):19}  {shown}")
             else:
                 show(shown)
 
@@ -64,9 +70,41 @@ def ls(args: Namespace) -> int:
     return status
 
 
+def _usage(path: str) -> dict[str, Any]:
+    size = files = 0
+    try:
+        for _, found in env.scan(path, recursive=True):
+            if not (found.is_directory or found.is_link):
+                size, files = size + found.size, files + 1
+    except (NotADirectoryError, errors.UnimplementedError):
+        if (found := env.stat(path)).is_directory:
+            raise
+        size, files = found.size, 1
+    return {"uri": path, "size": size, "files": files}
+
+
+def du(args: Namespace) -> int:
+    records = []
+
+    def one(path: str) -> None:
+        for record in env.map(_usage, expand(path)):
+            records.append(record)
+            if not args.json:
+                show(_size(record["size"], args), record["uri"])
+
+    status = each(args.paths, one)
+    if args.json:
+        show(json.dumps(records))
+    return status
+
+
+def presign(args: Namespace) -> int:
+    return each(args.paths, lambda path: show(env.sign(path, args.expires_in, args.method)))
+
+
 def stat(args: Namespace) -> int:
     def one(path: str) -> None:
-        found = env.stat(path)
+        found = describe(path)
         record = _record(path, found)
         if args.json:
             return show(json.dumps(record))

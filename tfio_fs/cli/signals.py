@@ -1,16 +1,27 @@
-"""Makes Ctrl-C and SIGTERM prompt exceptions, which discard the writes under way."""
+"""Makes Ctrl-C, SIGTERM and SIGHUP prompt exceptions, which discard the writes under way."""
 
 from __future__ import annotations
 
+import math
 import os
 import signal
-import sys
 import threading
-from typing import NoReturn
+import time
+
+_CLEAN_UP_SECONDS = 5.0
+_stopped_at = -math.inf
 
 
-def _terminate(number: int, frame: object) -> NoReturn:
-    sys.exit(128 + number)
+class Stopped(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _stop(number: int, frame: object) -> None:
+    global _stopped_at
+    if time.monotonic() > _stopped_at + _CLEAN_UP_SECONDS:  # `timeout` signals twice, as people do
+        _stopped_at = time.monotonic()
+        raise Stopped(number)
 
 
 def _relay(signals: int, main_thread: int) -> None:
@@ -25,5 +36,7 @@ def install() -> None:
     os.set_blocking(writing, False)
     signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
     signal.signal(signal.SIGURG, lambda number, frame: None)
-    signal.signal(signal.SIGTERM, _terminate)
     threading.Thread(target=_relay, args=(reading, threading.get_ident()), daemon=True).start()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
