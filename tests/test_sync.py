@@ -328,11 +328,11 @@ def test_ledgers_do_not_grow_for_ever(ledgers):
 @pytest.mark.parametrize("case", ["first", "unchanged"])
 def test_memory_stays_within_500_bytes_a_file(case):
     """Less the ten thousand files that are in hand at once. docs/sync.md has the full size."""
-    files = 12_000 if case == "first" else 30_000
+    files = 30_000
     shown = subprocess.check_output([sys.executable, generated.__file__, str(files), case])
     found = json.loads(shown)
     assert found["reported"] == found["made"] == files * (case == "first")
-    assert found["peak"] - found["before"] < 450e-6 * files + (20 if case == "first" else 5)
+    assert found["peak"] - found["before"] < 470e-6 * files + (20 if case == "first" else 0)
 
 
 # Deleting and choosing

@@ -13,7 +13,7 @@ import tfio_fs
 
 
 class Generated(tfio_fs.ObjectStore):
-    """Lists `count` keys of 60 characters, as S3 would. What is written or deleted is counted."""
+    """Lists `count` keys, as S3 would. What is written or deleted is counted."""
 
     def __init__(self, count, edition=0):
         self.count, self.edition = count, edition

@@ -125,7 +125,7 @@ def _stream(file: File, mode: WriteMode, options: Options, report: Progress) -> 
     def send_all(chunks: Iterator[bytes | memoryview], size: int | None) -> None:
         with errors.reporting("write", target.uri):
             upload = start_upload(target, mode, None, size, options)
-        send(upload, target, chunks, report)
+        file.written = send(upload, target, chunks, report)
 
     try:
         reader = open_source(source, "copy", WHOLE, from_start=True)
@@ -136,7 +136,7 @@ def _stream(file: File, mode: WriteMode, options: Options, report: Progress) -> 
     size, options = reader.stat.size, _inherited(file, reader.stat, options)
     with contextlib.closing(reader), errors.reporting("copy", source.uri):
         if size <= _SMALL:
-            write_bytes(target, reader.read(0, size) if size else b"", mode, options)
+            file.written = write_bytes(target, reader.read(0, size) if size else b"", mode, options)
             report(size)
         else:
             send_all(_chunks(reader), size)

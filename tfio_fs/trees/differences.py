@@ -39,6 +39,7 @@ class Differences:
         ours, theirs = Source(source, select), Target(target, select)
         store = source.store if source.store.remote else target.store
         store.together(lambda: ours.survey(target), theirs.survey)
+        theirs.index()
         self.target_exists, self.target_files = theirs.exists, len(theirs.files)
 
         unsure, pause = self._match_files(ours, theirs)
@@ -63,7 +64,7 @@ class Differences:
     def _match_files(self, source: Source, target: Target) -> tuple[Rows, float]:
         """Gives the files that must be read to decide, and the seconds until any should be read."""
         unsure, pause = Rows(), 0.0
-        for page in source.files.pages():
+        for page in source.files.drain():
             names = [name for name, _ in page]
             check_twins(source.top, target.top, source.wanted.keys() & names, _OPERATION)
             rows: dict[bool | None, list[Row]] = {True: [], False: [], None: []}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
@@ -28,24 +29,29 @@ class Rows:
     """Kept in order, in compressed pages. Not thread-safe."""
 
     def __init__(self) -> None:
-        self._pages: list[bytes] = []
+        self._pages: deque[bytes] = deque()
 
     def add(self, rows: Sequence[Row]) -> None:
         if rows:
             plain = [(name, [stat[:4] for stat in stats]) for name, stats in rows]
             self._pages.append(zlib.compress(pickle.dumps(plain), 1))
 
-    def pages(self) -> Iterator[list[Row]]:
-        for page in self._pages:
-            check_cancelled()
-            plain = pickle.loads(zlib.decompress(page))
-            yield [(name, [FileStat(*stat) for stat in stats]) for name, stats in plain]
+    def drain(self) -> Iterator[list[Row]]:
+        """Page by page, leaving none behind."""
+        while self._pages:
+            yield _unpacked(self._pages.popleft())
 
     def __bool__(self) -> bool:
         return bool(self._pages)
 
     def __iter__(self) -> Iterator[Row]:
-        return (row for page in self.pages() for row in page)
+        return (row for page in self._pages for row in _unpacked(page))
+
+
+def _unpacked(page: bytes) -> list[Row]:
+    check_cancelled()
+    plain = pickle.loads(zlib.decompress(page))
+    return [(name, [FileStat(*stat) for stat in stats]) for name, stats in plain]
 
 
 def add_parents(directories: dict[str, bool], name: str) -> None:
@@ -137,31 +143,39 @@ class Source(_Side):
 class Target(_Side):
     def survey(self) -> None:
         top = self.top
-        #: Each with its packed stat, if the listing gave one. `take` removes them.
-        self.files: dict[str, bytes | None] = {}
+        self._listed = Rows()
         #: Those of the files that are links, pipes or devices.
         self.others: dict[str, Entry] = {}
         #: The directories that are more than implied.
         self.made: list[Entry] = []
         with errors.ignoring(FileNotFoundError):
             for page in self._pages(follow_links=False):
-                for entry in page:
-                    self._enter(entry)
-        self.exists = bool(self.files or self.directories)
+                self._listed.add([row for entry in page if (row := self._enter(entry))])
+        self.exists = bool(self._listed or self.directories)
         if not self.exists and (found := top.stat_if_allowed(_OPERATION)):
             if not found.is_directory:
                 raise top.error(errors.NotDirectoryError, _OPERATION, "is a file")
             self.exists = True
 
-    def _enter(self, entry: Entry) -> None:
+    def _enter(self, entry: Entry) -> Row | None:
         if not (uris.is_plain(entry.name) or self.top.store.plugin.literal_names):
-            return  # this store may take it for a name outside the tree
+            return None  # this store may take it for a name outside the tree
         if entry.is_link or entry.is_special:
-            self.others[entry.name], self.files[entry.name] = entry, pickle.dumps(())
-        elif entry.is_directory:
+            self.others[entry.name] = entry
+            return entry.name, [FileStat()]
+        if entry.is_directory:
             self.made.append(entry)
-        else:
-            self.files[entry.name] = pickle.dumps(entry.stat[:4]) if entry.stat else None
+            return None
+        return entry.name, [entry.stat] if entry.stat else []
+
+    def index(self) -> None:
+        """Only after the source's listing, which holds a whole local directory at a time."""
+        #: Each with its packed stat, if the listing gave one. `take` removes them.
+        self.files = {
+            name: pickle.dumps(stats[0][:4]) if stats else None
+            for page in self._listed.drain()
+            for name, stats in page
+        }
 
     def take(self, names: Sequence[str]) -> Sequence[FileStat | None]:
         """The stat of each that is there. What is never taken is in the target alone."""
