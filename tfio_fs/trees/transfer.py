@@ -199,8 +199,15 @@ class Transfer(NamedTuple):
         options = source.store.if_taken(
             self.options, "rename", exclusive=self.existing != "replace"
         )
-        if source.store.plugin is target.store.plugin and "rename" in source.store.offers:
-            with errors.ignoring(errors.UnimplementedError), changing(source, self.operation):
+        # A rename that cannot refuse would replace a file that has appeared since the check.
+        may_replace = self.existing == "replace" or not isinstance(step, File) or step.is_link
+        usable = "rename" in source.store.offers and (may_replace or options.exclusive)
+        if source.store.plugin is target.store.plugin and usable and self.options == NO_OPTIONS:
+            with (
+                errors.ignoring(errors.UnimplementedError),
+                changing(target, self.operation),
+                changing(source, self.operation),
+            ):
                 keyword = source.store.passing(options, "rename")
                 source.store.fs.rename(source.path, target.path, **keyword)
                 return True
