@@ -34,13 +34,13 @@ def main():
         run = getattr(workloads, workload)(client, dataset, random.Random(seed))
         print("ready", flush=True)
         input()
-        start = time.perf_counter()
+        start, cpu = time.perf_counter(), time.process_time()
         result = run()
         if isinstance(result, Iterator):
             for chunk in result:
                 digest.update(chunk)
             result = None
-        seconds = time.perf_counter() - start
+        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     except (NotImplementedError, AttributeError) as error:
         if isinstance(error, AttributeError) and error.obj is not client:
             raise
@@ -50,7 +50,8 @@ def main():
         digest.update(chunk)
     with open("/proc/self/status") as status:
         peak = int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) * 1024
-    print(json.dumps({"seconds": seconds, "digest": digest.hexdigest(), "peak": peak}), flush=True)
+    figures = {"seconds": seconds, "cpu": cpu, "peak": peak, "digest": digest.hexdigest()}
+    print(json.dumps(figures), flush=True)
 
 
 if __name__ == "__main__":
