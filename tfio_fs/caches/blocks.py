@@ -153,6 +153,13 @@ class BlockStore:
         block = self._files.get(key, {}).get(index)
         return block.data if block else None
 
+    def count_arrived(self, key: Hashable, index: int, most: int) -> int:
+        """How many blocks in a row have their bytes, from `index` on."""
+        file, count = self._files.get(key, {}), 0
+        while count < most and (block := file.get(index + count)) and block.data:
+            count += 1
+        return count
+
     def get_hot(self, key: Hashable, index: int) -> Any:
         """`get`, for a block that is already hot, and so holds `bytes`. Kept short for speed."""
         with self._lock:

@@ -27,8 +27,8 @@ from tfio_fs.reading.guesses import Guesses
 _MOST_AT_ONCE = 96 * MIB
 _MAX_CACHED_READ = 16 * MIB
 _BEHIND = 8 * MIB  # what a scan of a large file keeps of what it has passed
+_MOST_TAKEN = 2 * MIB
 _QUICK = 256 * KIB  # less than is worth handing to another thread
-_CONNECTIONS = 40  # for one large read
 
 
 class CachedReader(Reader):
@@ -49,6 +49,7 @@ class CachedReader(Reader):
         self._end = 0 if from_start else -1  # of the last read
         self._reach = 0  # how far it has been read from its start, with no gap
         self._current = -1  # the block that the policies last heard of
+        self._taken: tuple[int, list[Data]] = (0, [])  # blocks from this index on
         self._refills = self._closed = False
         self._speculation: list[Fetch] = []
         self._prefetched: list[Fetch] = []
@@ -159,7 +160,7 @@ class CachedReader(Reader):
     def close(self) -> None:
         if self._closed:
             return
-        self._closed = True
+        self._closed, self._taken = True, (0, [])
         if self._from_start and (self._reach or self._made_guesses):
             self._store.habits.openings.closed(self._size, self._reach >= self._size * 3 // 4)
         for fetch in self._speculation:
@@ -221,7 +222,10 @@ class CachedReader(Reader):
         if start - block <= self._reach < end:
             self._reach = end
         datas: list[Data]
-        if first == last == self._current and (data := self._cache.get(key, first, self._scan)):
+        low, taken = self._taken
+        if not jumped and low <= first and last < low + len(taken):
+            datas = taken[first - low : last + 1 - low]
+        elif first == last == self._current and (data := self._cache.get(key, first, self._scan)):
             datas = [data]  # the policies have heard of this block
         elif jumped and last - first < 2 and (data := get_hot(key, first)):
             datas, self._end = [data], -1
@@ -244,6 +248,10 @@ class CachedReader(Reader):
         if jumped and start and self._has_seen_footer(end):
             guesses.look_for_columns(self._read_layout)
         missed = not (cache.holds(key, first) and cache.holds(key, last))
+        asked = last
+        if not jumped:  # a stream takes what has arrived, which spares its next reads all this
+            last += cache.count_arrived(key, last + 1, min(guesses.stride, _MOST_TAKEN) // block)
+            end = end if last == asked else min(self._size, (last + 1) * block)
         wanted, run, passing = guesses.on_read(start, end, not jumped, missed)
         self._scan = None if jumped and run.start == start and not passing else run
         self._current = last
@@ -253,7 +261,8 @@ class CachedReader(Reader):
         stop = (min(self._size, end + self.refill * missed) - 1) // block + 1
         datas = self._gather(range(first, stop), self._scan, wanted, passing)
         guesses.served()
-        return datas[: last + 1 - first]
+        self._taken = (first, datas) if last > asked else (0, [])
+        return datas[: asked + 1 - first]
 
     def _has_seen_footer(self, end: int) -> bool:
         """Whether the file ends as Parquet does, and a read that ends here is of its data."""
@@ -325,7 +334,8 @@ class CachedReader(Reader):
                     buffer[low - offset : high - offset] = data[low % block :][: high - low]
                 else:
                     missing.append((low, high))
-        step = max(self._request_size, UNIT * min(4, len(buffer) // (_CONNECTIONS * UNIT)))
+        link, most = self._store.link, len(buffer) if private else min(len(buffer), _MOST_AT_ONCE)
+        step = UNIT if self._store.disk else link.split(most)
         opening = sum(self._source.ready)
         requests = [
             request

@@ -14,6 +14,8 @@ from tfio_fs.logic.ranges import Range
 from tfio_fs.runtime import fork
 from tfio_fs.runtime.locks import RLock
 
+_STRIDES = 16  # to a window
+
 
 class Guesses:
     """Thread-safe."""
@@ -27,6 +29,8 @@ class Guesses:
         self._may_be_table = True
         #: What has been guessed for reads that pass, and so is of no use once the handle closes.
         self.ahead: list[Range] = []
+        #: The bytes of a stream that the policies can be told of as one read.
+        self.stride = 0
 
     def expect_scan(self) -> None:
         self._patterns.stream.is_expected = True
@@ -54,7 +58,9 @@ class Guesses:
             if patterns.passing and wanted:
                 self.ahead = ranges.merge([*self.ahead[-256:], *wanted])
             (others.add if patterns.passing and end < self._size else others.discard)(id(self))
-            return wanted, patterns.run, patterns.passing
+            run, streams = patterns.run, patterns.passing and not self._columns
+            self.stride = min(window, run.end - run.start) // _STRIDES if streams else 0
+            return wanted, run, patterns.passing
 
     def served(self) -> None:
         self._pace.served(time.monotonic())

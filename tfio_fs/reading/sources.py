@@ -12,11 +12,17 @@ from tfio_fs import errors
 from tfio_fs.access.location import Location, Store
 from tfio_fs.access.versions import disk_name
 from tfio_fs.filesystem import FileStat, Reader
+from tfio_fs.logic.sizes import MIB
 from tfio_fs.reading.cached import CachedReader
 
 T = TypeVar("T")
 
 _CHANGED = "the file was overwritten or deleted while it was open"
+
+
+def _clocks(n: int) -> tuple[float, float]:
+    """The time; and for a read of `n` bytes that shows the bandwidth, the CPU time."""
+    return time.monotonic(), time.process_time() if n >= MIB else 0.0
 
 
 class _PathReader(Reader):
@@ -68,7 +74,7 @@ class _Checked(Reader):
             raise errors.DataLossError(f"asked for {n} bytes at {offset}, the store gave {got}")
 
     def read(self, offset: int, n: int) -> bytes:
-        began = time.monotonic()
+        began = _clocks(n)
         data = self._call(partial(self._reader.read, offset, n))
         self._check(offset, n, len(data))
         self._timed(offset, n, began)
@@ -78,13 +84,13 @@ class _Checked(Reader):
     def read_into(self, offset: int, buffer: memoryview) -> None:
         if type(self._reader).read_into is Reader.read_into:
             return super().read_into(offset, buffer)
-        began = time.monotonic()
+        began = _clocks(len(buffer))
         self._call(partial(self._reader.read_into, offset, buffer))
         self._timed(offset, len(buffer), began)
         self._count(fetched=len(buffer))
 
     def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
-        got, arriving, began = 0, None, time.monotonic()
+        got, arriving, began = 0, None, _clocks(n)
 
         def next_piece() -> bytes:
             nonlocal arriving
@@ -103,9 +109,10 @@ class _Checked(Reader):
                 self._timed(offset, n, began)
             yield piece
 
-    def _timed(self, offset: int, n: int, began: float) -> None:
+    def _timed(self, offset: int, n: int, began: tuple[float, float]) -> None:
         if not self.ready[0] <= offset < sum(self.ready):  # that request had a head start
-            self._link.carried(n, time.monotonic() - began)
+            now = _clocks(n)
+            self._link.carried(n, now[0] - began[0], now[1] - began[1])
 
     def grown(self) -> int:
         return self._reader.grown()

@@ -30,6 +30,9 @@ U = TypeVar("U")
 #: The longest sleep between looks for a cancellation, or for a signal that another thread took.
 NAP = 0.1
 _IDLE_SECONDS = 10.0
+_FIRST_THREADS = 24  # enough for one large transfer
+_FIRST_PAUSE = 0.01
+_FULL_LOAD = 0.8  # of a core, which is about all that the GIL lets threads use
 _WIND_DOWN_SECONDS = 5.0
 
 
@@ -145,6 +148,7 @@ def aside(call: Callable[[], T]) -> Task[T]:
     def run() -> None:
         context.pool = pool
         task.run()
+        pool.cpu_seconds += time.thread_time()
 
     if not start_thread(run):
         task.wait()
@@ -164,6 +168,8 @@ class Pool:
         self.size = size
         #: The seconds that a call made for this pool's Env may go without progress.
         self.timeout = timeout
+        #: What its threads have used, as of the end of each one's last task.
+        self.cpu_seconds = 0.0
         self.after_fork()
         fork.repair(self)
 
@@ -173,6 +179,7 @@ class Pool:
         self._speculative: deque[Task[Any]] = deque()
         self._idle: list[Lock] = []
         self._threads = 0
+        self._grown_at = 0.0  # when `_grow` was last known to run
         self._spare = max(1, self.size * 3 // 4)  # threads that speculation may still take
 
     def post(self, task: Task[Any], speculative: bool = False) -> None:
@@ -184,13 +191,44 @@ class Pool:
                 return
             if self._idle:
                 self._idle.pop().release()
-            elif self._threads < self.size:
-                try:
-                    self._threads += 1
-                    start_new_thread(self._work, ())
-                except RuntimeError as error:  # at exit, or out of threads: the waiter will run it
-                    errors.raise_interruption(error)
-                    self._threads -= 1
+            elif self._threads < min(self.size, _FIRST_THREADS):
+                self._start_worker()
+            elif self._threads < self.size and time.monotonic() - self._grown_at > 3 * NAP:
+                self._grown_at = time.monotonic()
+                start_thread(self._grow)
+
+    def _start_worker(self) -> None:
+        try:
+            self._threads += 1
+            start_new_thread(self._work, ())
+        except RuntimeError as error:  # at exit, or out of threads: the waiter will run the task
+            errors.raise_interruption(error)
+            self._threads -= 1
+
+    def _grow(self) -> None:
+        """Add threads while tasks wait for one, unless it is CPU time that they lack.
+
+        A thread usually means a new connection, whose handshake costs as much as ten requests.
+        """
+        began = time.monotonic()
+        while True:
+            since, in_all, own = time.monotonic(), time.process_time(), self.cpu_seconds
+            is_early = since - began < NAP
+            time.sleep(_FIRST_PAUSE if is_early else NAP)
+            used = time.process_time() - in_all
+            if (
+                not is_early
+            ):  # tasks have reported by now, so the program's own work can be left out
+                used = min(used, 2 * (self.cpu_seconds - own))
+            spare = 1 - used / (time.monotonic() - since) / _FULL_LOAD
+            with self._lock:
+                waiting = len(self._urgent) + min(len(self._speculative), self._spare)
+                wanted = min(waiting, self.size - self._threads)
+                self._grown_at = time.monotonic() if wanted else 0.0
+                if not wanted:
+                    return
+                for _ in range(min(wanted, int(self._threads * spare))):
+                    self._start_worker()
 
     def submit(self, call: Callable[[], T]) -> Task[T]:
         task = Task(call)
@@ -230,7 +268,7 @@ class Pool:
             raise
 
     def _work(self) -> None:
-        context.pool, bell = self, Lock()
+        context.pool, bell, spent = self, Lock(), 0.0
         bell.acquire()
         while True:
             with self._lock:
@@ -242,6 +280,8 @@ class Pool:
                     self._idle.append(bell)
             if context.task is not None:
                 context.task.run()
+                before, spent = spent, time.thread_time()
+                self.cpu_seconds += spent - before
                 if speculative:
                     with self._lock:
                         self._spare += 1

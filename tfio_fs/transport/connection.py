@@ -11,6 +11,7 @@ import os
 import resource
 import select
 import ssl
+import threading
 import time
 from collections.abc import Callable, Hashable, Iterable
 from types import SimpleNamespace
@@ -22,7 +23,17 @@ from tfio_fs.runtime.pool import NAP, check_cancelled, context, start_thread
 _MOST_IDLE = 128
 _IDLE_SECONDS = 15.0  # S3 hangs up after about 20
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_RECORD = 16 * 1024  # the most that TLS sends in one piece
 _FRAMING = frozenset({"transfer-encoding", "connection"})
+
+
+_turn = threading.Lock()
+
+
+def _after_fork() -> None:
+    global _turn
+    _turn = threading.Lock()
+    idle.after_fork()
 
 
 class Connection(io.RawIOBase):
@@ -116,9 +127,11 @@ class Connection(io.RawIOBase):
             n = min(len(buffer), len(self._early))
             buffer[:n], self._early, self.has_begun = self._early[:n], self._early[n:], True
             return n
+        if not self.has_begun and not self._socket.gettimeout():
+            self._wait(select.POLLIN)  # an answer takes a while, and a vain look is not free
         while True:
             try:
-                n = self._socket.recv_into(buffer)
+                n = self._drain(buffer) if len(buffer) > _RECORD else self._socket.recv_into(buffer)
             except _NOT_READY:
                 self._wait(select.POLLIN)
             except OSError as error:
@@ -127,6 +140,29 @@ class Connection(io.RawIOBase):
             else:
                 self.moved, self.has_begun = self.moved + n, True
                 return int(n)
+
+    def _drain(self, buffer: memoryview) -> int:
+        """Take all that has arrived.
+
+        TLS gives one record at a time, and lets go of the GIL for each. Threads that do so side by
+        side spend more on handing it over than on decrypting, so they take turns.
+        """
+        sock, got = self._socket, 0
+        if not isinstance(sock, ssl.SSLSocket):
+            return int(sock.recv_into(buffer))
+        read, size = sock.read, len(buffer)
+        turn = _turn if context.task and _turn.acquire(timeout=NAP) else None
+        try:
+            while got < size and (n := read(size - got, buffer[got:])):
+                got += n
+        except OSError as error:
+            errors.raise_interruption(error)
+            if not got:  # otherwise the next call meets it again
+                raise
+        finally:
+            if turn:
+                turn.release()
+        return got
 
 
 class Reply:
@@ -140,7 +176,7 @@ class Reply:
 
     @classmethod
     def read_from(cls, connection: Connection, method: str) -> Reply:
-        buffer = io.BufferedReader(connection)
+        buffer = io.BufferedReader(connection, _RECORD)
         # The usual head is split here, since http.client's parser costs more than the request.
         head, whole, _ = buffer.peek().partition(b"\r\n\r\n")
         status, *lines = head.decode("latin-1").split("\r\n")
@@ -250,4 +286,4 @@ class _Idle:
 
 
 idle = _Idle()
-os.register_at_fork(after_in_child=idle.after_fork)
+os.register_at_fork(after_in_child=_after_fork)

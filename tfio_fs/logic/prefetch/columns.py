@@ -1,7 +1,8 @@
 """The reads of a Parquet file, which holds a chunk of each column for each group of rows.
 
-Once a column is asked for, it is fetched for the groups ahead: one at first, and then the square of
-the number that have been read in a row. So a filter that skips groups wastes little.
+Once a column is asked for, it is fetched for the groups ahead: the square of the number that have
+been read in a row, or more if the columns are a small part of the file. So a filter that skips
+groups wastes little.
 """
 
 from __future__ import annotations
@@ -13,6 +14,11 @@ from typing import NamedTuple
 from tfio_fs.logic.prefetch.habits import Tables
 from tfio_fs.logic.prefetch.patterns import REFILL, Read
 from tfio_fs.logic.ranges import Range
+from tfio_fs.logic.sizes import KIB
+
+_MOST_IN_A_ROW = 64
+_MOST_GAP = 256 * KIB
+_RISK = 16  # the first guess may waste one part in so many of the file
 
 
 class Layout(NamedTuple):
@@ -25,15 +31,18 @@ class Layout(NamedTuple):
     chunk: Callable[[int, int], Range]
 
     def ranges(self, groups: Iterable[int], columns: Iterable[int], most: int) -> list[Range]:
-        """The chunks, as far as they fit in `most` bytes."""
+        """The chunks, as far as they fit in `most` bytes. Near neighbours share a range."""
         found: list[Range] = []
         chosen = sorted(columns)
         for group in groups:
             for column in chosen:
                 start, end = self.chunk(group, column)
-                if (most := most - (end - start)) < 0:
+                gap = start - found[-1][1] if found else -1
+                joins = 0 <= gap <= min(_MOST_GAP, 3 * (end - start))
+                most -= end - start + (gap if joins else 0)
+                if most < 0:
                     return found
-                found.append((start, end + REFILL))
+                found.append((found.pop()[0] if joins else start, end + REFILL))
         return found
 
     def numbers(self, names: frozenset[str]) -> set[int]:
@@ -49,7 +58,6 @@ class Columns:
         self._wanted: set[int] = set()  # also those that the last file suggests
         self._visited: set[int] = set()
         self._planned: set[Range] = set()
-        self._skips = False
 
     def on_read(self, read: Read) -> list[Range]:
         touched = self._chunks_in(read)
@@ -94,12 +102,17 @@ class Columns:
 
     def _groups_ahead(self, group: int) -> int:
         in_a_row = 1
-        while group - in_a_row in self._visited and in_a_row < 64:
+        while group - in_a_row in self._visited and in_a_row < _MOST_IN_A_ROW:
             in_a_row += 1
-        self._skips |= group > 0 and in_a_row == 1
-        if self._tables.reads_every_group and not self._skips:
+        skips = in_a_row <= min(group, _MOST_IN_A_ROW - 1)
+        if skips:
+            return in_a_row * in_a_row - 1
+        if self._tables.reads_every_group:
             return self._layout.groups
-        return in_a_row * in_a_row - self._skips
+        layout = self._layout
+        chunks = layout.ranges([group], self._wanted, layout.size)
+        cheap = layout.size // _RISK // max(1, sum(end - start for start, end in chunks))
+        return in_a_row * max(in_a_row, min(cheap, layout.groups // 2 - 1))
 
     def close(self) -> None:
         if self._asked:
