@@ -211,13 +211,30 @@ def _loops(top: Location, link: str) -> bool:
     return any(real(directory).startswith(leads_to) for directory in on_the_way)
 
 
-def check_clashes(steps: Sequence[File | Tree], operation: str) -> None:
+def _place(location: Location) -> tuple[int, str]:
+    return id(location.store.plugin), real(location)
+
+
+def check_clashes(files: Sequence[File], operation: str) -> None:
     """No file may be written twice, or replaced while it is still to be read."""
-    files = [step for step in steps if isinstance(step, File)]
     if len(files) > 1:
-        taken = {(id(file.source.store.plugin), real(file.source)) for file in files}
+        taken = {_place(file.source) for file in files}
         for file in files:
-            if (place := (id(file.target.store.plugin), real(file.target))) in taken:
+            if (place := _place(file.target)) in taken:
                 reason = f"{errors.redact(file.source.uri)} would replace another of these files"
                 raise file.target.error(errors.InvalidArgumentError, operation, reason)
             taken.add(place)
+
+
+def check_moved_trees(steps: Sequence[File | Tree], operation: str) -> None:
+    """A tree is moved to an empty directory, so nothing else may be moved there too."""
+    trees = {_place(step.target): step for step in steps if isinstance(step, Tree)}
+    if not trees:
+        return
+    for step in steps:
+        store, path = _place(step.target)
+        while path:
+            if trees.get((store, path), step) is not step:
+                reason = f"{errors.redact(step.source.uri)} would go where another tree is moved"
+                raise step.target.error(errors.InvalidArgumentError, operation, reason)
+            path = path[: path.rfind("/", 0, -1) + 1]

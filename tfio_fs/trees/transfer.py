@@ -13,7 +13,15 @@ from tfio_fs.filesystem import NO_OPTIONS, FileStat, Options
 from tfio_fs.logic import uri as uris
 from tfio_fs.trees import changes, listing
 from tfio_fs.trees.copying import FileProgress, copy_attributes, copy_file, each_file
-from tfio_fs.trees.planning import Existing, File, Tree, check_clashes, is_same, shares_store
+from tfio_fs.trees.planning import (
+    Existing,
+    File,
+    Tree,
+    check_clashes,
+    check_moved_trees,
+    is_same,
+    shares_store,
+)
 
 _WIND_DOWN_SECONDS = 1.0
 
@@ -58,8 +66,14 @@ class Transfer(NamedTuple):
             listing.check_directory(source, self.operation)  # a flat store may hold both
         elif not stat.is_directory:
             return self._checked_file(source, target, stat, as_plain_write=not self.moves)
+        self._check_options_apply(source, target)
         tree = Tree(source, target)
         return tree if not self.moves or tree.check_move(self.existing) else None
+
+    def _check_options_apply(self, source: Location, target: Location) -> None:
+        if self.moves and self.options != NO_OPTIONS and is_same(source, target):
+            reason = "a move onto itself cannot change the type or metadata; copy it instead"
+            raise source.error(errors.InvalidArgumentError, self.operation, reason)
 
     def _checked_file(
         self,
@@ -73,6 +87,7 @@ class Transfer(NamedTuple):
             if not uris.is_plain(source.name):
                 raise source.error(errors.IsDirectoryError, operation, "is not a file's name")
             target = target.child(source.name)
+        self._check_options_apply(source, target)
         file = File(source, target, stat)
         if self.moves:
             source.require("write", operation)
@@ -118,7 +133,9 @@ class Transfer(NamedTuple):
         for step in steps:
             with errors.reporting(self.operation, step.target.uri):
                 step.target.store.passing(self.options, "write")
-        check_clashes(steps, self.operation)
+        check_clashes([step for step in steps if isinstance(step, File)], self.operation)
+        if self.moves and len(steps) > 1:
+            check_moved_trees(steps, self.operation)
         if self.moves:
             steps = [step for step in steps if not self._renamed(step)]
         files = [step for step in steps if isinstance(step, File)]
@@ -126,6 +143,8 @@ class Transfer(NamedTuple):
         for tree in trees:
             both_local = bool(tree.source.os_path and tree.target.os_path)
             tree.survey(self.operation, self.existing, keep_links=self.moves and both_local)
+        if trees and len(steps) > 1:
+            check_clashes(files + [file for tree in trees for file in tree.files], self.operation)
         self.copy(files, trees)
         if self.moves:
             each_file(self._delete_file, files)
