@@ -6,10 +6,11 @@ import json
 import posixpath
 import sys
 from argparse import Namespace
+from functools import partial
 from typing import Any
 
 from tfio_fs import errors
-from tfio_fs.cli.operands import describe, each, expand, has_wildcards, is_root, store_of
+from tfio_fs.cli.operands import attempt, describe, each, expand, has_wildcards, is_root, store_of
 from tfio_fs.cli.terminal import Bar, progress_bar, reporting_to, show
 from tfio_fs.env import default as env
 from tfio_fs.filesystem import FileStat
@@ -33,9 +34,8 @@ def _to_stdout(path: str, offset: int = 0, length: int | None = None) -> None:
 
 
 def cat(args: Namespace) -> int:
-    def one(path: str) -> None:
-        for match in expand(path):
-            _to_stdout(match, args.offset, args.length)
+    def one(path: str) -> int:
+        return each(expand(path), lambda match: _to_stdout(match, args.offset, args.length))
 
     return each(args.paths, one)
 
@@ -95,15 +95,17 @@ def _transfer(args: Namespace, bar: Bar | None) -> int:
     moving, target = args.command == "mv", args.target
     found: list[tuple[str, FileStat]] = []
 
-    def look(path: str) -> None:
-        matches = [path] if moving else expand(path)
-        stats = env.map(lambda match: describe(match, follow_links=not moving), matches)
-        for match, stat in zip(matches, stats, strict=True):
-            if stat.is_directory and not (args.recursive or moving):
-                raise errors.convert(errors.IsDirectoryError("is a directory; use -r"), "cp", match)
-            found.append((match, stat))
+    def take(source: str, stat: FileStat) -> None:
+        if stat.is_directory and not (args.recursive or moving):
+            raise errors.convert(errors.IsDirectoryError("is a directory; use -r"), "cp", source)
+        found.append((source, stat))
 
-    def send(_: str) -> None:
+    def look(path: str) -> int:
+        matches = [path] if moving else expand(path)
+        stats = {match: env.submit(partial(describe, match, not moving)) for match in matches}
+        return each(matches, lambda match: take(match, stats[match].result()))
+
+    def send() -> None:
         sources, is_tree = [source for source, _ in found], found[0][1].is_directory
         several = len(args.sources) > 1 or sources != args.sources
         nests = _nests(target, moving, is_tree, several)
@@ -118,7 +120,8 @@ def _transfer(args: Namespace, bar: Bar | None) -> int:
             **reporting_to(bar),
         )
 
-    return each(args.sources, look) | each([target] if found else [], send)
+    status = each(args.sources, look)
+    return status | attempt(send) if found else status
 
 
 def _move_to_stdout(path: str) -> None:
@@ -141,7 +144,7 @@ def cp(args: Namespace) -> int:
         raise errors.InvalidArgumentError("standard input has no name, so it must be copied alone")
     with progress_bar(args.quiet) as bar:
         if args.sources == ["-"]:
-            return each([args.target], lambda _: _from_stdin(args, bar))
+            return attempt(_from_stdin, args, bar)
         return 0 if _copied_as_one_file(args, bar) else _transfer(args, bar)
 
 

@@ -13,17 +13,20 @@ from tfio_fs.logic import uri as uris
 from tfio_fs.logic.pattern import Pattern
 
 
-def each(paths: Iterable[str], action: Callable[[str], object]) -> int:
-    status = 0
-    for path in paths:
-        try:
-            action(path)
-        except errors.OpError as error:
-            if error.errno == errno.EPIPE:
-                raise BrokenPipeError from error
-            complain(error)
-            status = 1
-    return status
+def attempt(action: Callable[..., int | None], *args: object) -> int:
+    """The exit status of a call: the one that it returns, or 1 once its error has been shown."""
+    try:
+        return action(*args) or 0
+    except errors.OpError as error:
+        if error.errno == errno.EPIPE:
+            raise BrokenPipeError from error
+        complain(error)
+        return 1
+
+
+def each(paths: Iterable[str], action: Callable[[str], int | None]) -> int:
+    """`attempt` for every path, and the worst status."""
+    return max((attempt(action, path) for path in paths), default=0)
 
 
 def store_of(path: str) -> FileSystem:

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from tfio_fs import errors
-from tfio_fs.cli.operands import each, is_pattern, is_root, matches, store_of
+from tfio_fs.cli.operands import attempt, each, is_pattern, is_root, matches, store_of
 from tfio_fs.cli.terminal import show
 from tfio_fs.env import default as env
 from tfio_fs.logic import uri as uris
@@ -37,14 +37,15 @@ def _doomed(path: str, recursive: bool) -> Iterator[str]:
     if is_file and not only_directory:
         yield path
     if recursive:  # a flat store may hold a file and a directory of one name
-        with errors.ignoring(*[NotADirectoryError] * (is_file and not only_directory)):
+        harmless = [NotADirectoryError] if is_file and not only_directory else []
+        with errors.ignoring(*harmless):
             for uri, stat in env.scan(path, recursive=True):
-                yield uri + "/" * (stat.is_directory and not stat.is_link)
+                yield f"{uri}/" if stat.is_directory and not stat.is_link else uri
             if not is_root(path):
                 yield path.rstrip("/") + "/"
 
 
-def _sorted_out(pattern: str, recursive: bool) -> tuple[list[str], list[str]]:
+def _files_and_directories(pattern: str, recursive: bool) -> tuple[list[str], list[str]]:
     """The files and the directories that match, but for those that will go with a directory."""
     if pattern.endswith("/"):
         found = directories = matches(pattern)
@@ -63,8 +64,6 @@ def _sorted_out(pattern: str, recursive: bool) -> tuple[list[str], list[str]]:
 
 
 def rm(args: Namespace) -> int:
-    status = 0
-
     def by_name(path: str) -> None:
         if args.recursive:
             _check_tree(path, args)
@@ -80,12 +79,13 @@ def rm(args: Namespace) -> int:
         for uri in files:
             show(f"delete {uri}")
 
-    def one(path: str) -> None:
-        nonlocal status
-        with errors.ignoring(*[errors.NotFoundError] * args.force):
-            if not is_pattern(path):
-                return by_name(path)
-            files, directories = _sorted_out(path, args.recursive)
-            status |= each([path], lambda _: files_at_once(files)) | each(directories, by_name)
+    def one(path: str) -> int:
+        with errors.ignoring(*harmless):
+            if is_pattern(path):
+                files, directories = _files_and_directories(path, args.recursive)
+                return attempt(files_at_once, files) | each(directories, by_name)
+            by_name(path)
+        return 0
 
-    return each(args.paths, one) | status
+    harmless = [errors.NotFoundError] if args.force else []
+    return each(args.paths, one)
