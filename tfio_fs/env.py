@@ -191,8 +191,8 @@ class Env:
             with errors.reporting("access", uri):
                 filesystem = self._registry.get(scheme)
             # A setting for one name of a filesystem, such as `file`, holds for its others.
-            chosen, providers = self.settings.cached, self._registry.providers
-            shared = (on for name, on in chosen.items() if providers.get(name) is filesystem)
+            chosen = self.settings.cached
+            shared = (on for name, on in chosen.items() if self._registry.is_alias(name, scheme))
             cached = chosen.get(scheme, next(shared, filesystem.remote))
             immutable = self._immutable_paths(scheme, filesystem)
             store = Store(filesystem, cached, immutable, self._resources, self.recipe(scheme))
@@ -202,8 +202,7 @@ class Env:
     def _immutable_paths(self, scheme: str, filesystem: FileSystem) -> Iterator[str]:
         for uri in self.settings.immutable:
             name, rest = split(uri)
-            main = self._registry.main_name(name)
-            if main == scheme or self._registry.providers.get(main) is filesystem:
+            if self._registry.is_alias(name, scheme):
                 with errors.reporting("translate", uri):
                     yield filesystem.translate_name(name, rest)
 

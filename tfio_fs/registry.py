@@ -87,6 +87,11 @@ class Registry:
         is_alias = scheme in _ALIASES and scheme not in self.providers
         return _ALIASES[scheme] if is_alias and scheme not in _entry_points() else scheme
 
+    def is_alias(self, name: str, scheme: str) -> bool:
+        """Whether `name` is served by the same filesystem as `scheme`."""
+        name = self.main_name(name)
+        return name == scheme or self.providers.get(name) is self.get(scheme)
+
     def knows(self, scheme: str) -> bool:
         from tfio_fs.stores.fsspec_store import is_known
 
