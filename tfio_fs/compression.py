@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import fsspec.compression
@@ -30,7 +31,7 @@ def find_codec(compression: str, name: str) -> Codec | None:
         return find_codec(found, name) if found else None
     if compression == "zstd":  # fsspec may fall back on one that takes a cut stream for a whole one
         module = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-        return __import__(module, fromlist=["ZstdFile"]).ZstdFile  # type: ignore[no-any-return]
+        return import_module(module).ZstdFile  # type: ignore[no-any-return]
     if compression not in fsspec.compression.compr:
         known = ", ".join(sorted({"zstd", *filter(None, fsspec.compression.compr)}))
         raise errors.UnimplementedError(f"no codec for {compression!r} is installed, only {known}")
@@ -98,7 +99,8 @@ class _Sink(io.RawIOBase):
 
     def write(self, data: ReadableBuffer) -> int:
         view = memoryview(data).cast("B") if memoryview(data).nbytes else memoryview(b"")
-        self.draft = self.draft and self.draft.write(view)
+        if self.draft:
+            self.draft = self.draft.write(view)
         return len(view)
 
     def close(self) -> None:
@@ -106,7 +108,7 @@ class _Sink(io.RawIOBase):
 
 
 class Compressed(Draft):
-    """What is published is always whole streams: writing on after that starts another."""
+    """Publishing ends the compressed stream, so the file is valid. A later write starts another."""
 
     def __init__(self, draft: Draft, codec: Codec, appends: bool) -> None:
         self._sink, self._codec, self._written = _Sink(draft), codec, 0
@@ -142,7 +144,8 @@ class Compressed(Draft):
         stream, self._stream = self._stream, None
         if stream is not None:
             stream.close()
-        self._sink.draft = self._sink.draft and self._sink.draft.publish(durable)
+        if self._sink.draft:
+            self._sink.draft = self._sink.draft.publish(durable)
         return self
 
     def close(self) -> None:

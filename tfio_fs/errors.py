@@ -265,6 +265,7 @@ def raise_interruption(error: BaseException) -> None:
 
 
 def _passes_through_handler(traceback: TracebackType | None) -> bool:
+    """Whether the error was raised in a user's signal handler."""
     while traceback is not None and (deeper := traceback.tb_next) is not None:
         ours = deeper.tb_frame.f_globals.get("__name__", "").startswith("tfio_fs.")
         if not ours and _is_handler(deeper.tb_frame, traceback.tb_frame):
@@ -274,14 +275,15 @@ def _passes_through_handler(traceback: TracebackType | None) -> bool:
 
 
 def _is_handler(frame: FrameType, caller: FrameType) -> bool:
-    """Python hands a signal handler the frame that it interrupts."""
+    """A signal handler is known by its argument: the frame that it has interrupted."""
     code, variables = frame.f_code, frame.f_locals
     for value in variables.values():
         if value is caller or (type(value) is tuple and any(item is caller for item in value)):
             return True
     if all(name in variables for name in code.co_varnames[: code.co_argcount]):
         return False
-    import signal  # it has deleted an argument, as in `del signum, frame`
+    # It has deleted an argument, as in `del signum, frame`. So compare it with those installed.
+    import signal
 
     handlers = map(signal.getsignal, signal.valid_signals())
     return any(getattr(handler, "__code__", None) is code for handler in handlers)

@@ -67,7 +67,7 @@ def install() -> None:
 
 
 def class_name(scheme: str) -> str:
-    """fsspec would split it at a dot."""
+    """The name of a scheme's adapter class. It has no dot, where fsspec would split it."""
     return f"Adapter[{scheme.replace('.', '/')}]"
 
 
@@ -83,8 +83,9 @@ def steer_pandas(schemes: Iterable[str]) -> None:
 
 
 def _wrap_parquet(pandas: Any) -> None:
-    pandas.read_parquet = _with_storage_options(pandas.read_parquet, 0, 3)
-    pandas.DataFrame.to_parquet = _with_storage_options(pandas.DataFrame.to_parquet, 1, 6)
+    frame = pandas.DataFrame
+    pandas.read_parquet = _with_storage_options(pandas.read_parquet, path_at=0, options_at=3)
+    frame.to_parquet = _with_storage_options(frame.to_parquet, path_at=1, options_at=6)
 
 
 def _with_storage_options(function: Any, path_at: int, options_at: int) -> Callable[..., Any]:
@@ -94,8 +95,8 @@ def _with_storage_options(function: Any, path_at: int, options_at: int) -> Calla
     def steered(*args: Any, **kwargs: Any) -> Any:
         path = args[path_at] if len(args) > path_at else kwargs.get("path")
         scheme, is_url, _ = (path if isinstance(path, str) else "").partition("://")
-        has_none = len(args) <= options_at and kwargs.get("storage_options") is None
-        if is_url and scheme in _steered and has_none:
+        has_options = len(args) > options_at or kwargs.get("storage_options") is not None
+        if is_url and scheme in _steered and not has_options:
             kwargs["storage_options"] = {}
         return function(*args, **kwargs)
 

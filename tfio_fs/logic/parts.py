@@ -7,13 +7,15 @@ does not divide evenly is *resent*: downloaded, and sent again with the first ne
 
 from __future__ import annotations
 
+from math import ceil
 from typing import NamedTuple
 
 from tfio_fs.errors import ResourceExhaustedError
 from tfio_fs.logic import ranges
 
 _USUAL = 8 << 20
-_EQUAL_PARTS, _DOUBLING = 6400, 200
+_EQUAL_PARTS = 6400
+_PARTS_PER_DOUBLING = 200
 _MOST_COPIED = 3000
 _LARGE_COPY = 1 << 30
 
@@ -40,12 +42,12 @@ class Layout:
         if limits.fixed:
             self._size = limits.fixed
         elif kept >= (limits.smallest if few else usual):
-            count = min(
-                -(-kept // _LARGE_COPY) if few else kept, max(1, kept // usual), _MOST_COPIED
-            )
-            self._size = kept // max(count, -(-kept // limits.largest))
+            count = min(max(1, kept // usual), _MOST_COPIED)
+            if few:
+                count = min(count, ceil(kept / _LARGE_COPY))
+            self._size = kept // max(count, ceil(kept / limits.largest))
         elif total is not None and not kept:
-            self._size = max(limits.smallest, -(-total // limits.count))
+            self._size = max(limits.smallest, ceil(total / limits.count))
         else:
             self._size = usual
         self.resent = kept % self._size
@@ -59,7 +61,8 @@ class Layout:
                 f"the object needs more than {self._limits.count} parts; set a larger part_size"
             )
         if self._grows and number >= _EQUAL_PARTS:
-            return min(self._limits.largest, self._size << 1 + (number - _EQUAL_PARTS) // _DOUBLING)
+            doublings = 1 + (number - _EQUAL_PARTS) // _PARTS_PER_DOUBLING
+            return min(self._limits.largest, self._size << doublings)
         return self._size - (0 if index else self.resent)
 
     def is_even(self, parts: int) -> bool:

@@ -29,7 +29,12 @@ _NAMED = {
     "upper": "A-Z",
     "xdigit": "0-9A-Fa-f",
 }
-_TOKEN = r"(?s)\\(.)|(\*+)|(\?)|\[([!^]?+)((?:\[:\w+:\]|\\.|.)(?:\[:\w+:\]|\\.|[^\]])*+)\]|(.)"
+_TOKEN = (
+    r"(?s)\\(.)|(\*+)|(\?)"  # an escaped character, stars, a question mark,
+    r"|\[([!^]?+)((?:\[:\w+:\]|\\.|.)(?:\[:\w+:\]|\\.|[^\]])*+)\]"  # a set's negation and members,
+    r"|(.)"  # or a plain character
+)
+#: In a set: a named class, a character, or a range of them.
 _MEMBER = r"(?s)\[:(\w+):\]|\\?(.)(?:-\\?(.))?"
 
 
@@ -68,7 +73,8 @@ def segment(text: str) -> Segment:
             runs[-1] += f"[{'^' if negated else ''}{_members(members)}]"
         else:
             runs[-1] += re.escape(escaped or plain)
-            prefix += "" if wild else escaped or plain
+            if not wild:
+                prefix += escaped or plain
     if not wild:
         return Segment(prefix)
     middle = "".join(f"(?>.*?{run})" for run in runs[1:-1])
@@ -94,9 +100,9 @@ class Pattern:
         self.base = "/".join([*literal, ""] if self.segments else literal)
         #: The position that means "matched".
         self.end = len(self.segments)
-        self.start = self._close([0])
+        self.start = self._with_skips([0])
 
-    def _close(self, positions: Iterable[int]) -> frozenset[int]:
+    def _with_skips(self, positions: Iterable[int]) -> frozenset[int]:
         """Add the positions reached by letting `**` match nothing."""
         alive = set(positions)
         alive.update([i + 1 for i in alive if i < self.end and self.segments[i] is RECURSIVE])
@@ -112,7 +118,7 @@ class Pattern:
                     alive.append(i)
             elif part.match(name) if part.match else name == part.prefix:
                 alive.append(i + 1)
-        return self._close(alive)
+        return self._with_skips(alive)
 
 
 def _forms(pattern: str) -> list[str]:
@@ -139,16 +145,19 @@ class Filter:
     """
 
     def __init__(self, rules: Sequence[tuple[bool, str]]) -> None:
-        self._default = not (rules and rules[0][0])
+        starts_by_including = bool(rules) and rules[0][0]
+        self._default = not starts_by_including
         self._last_first = [(includes, _any_of(_forms(text))) for includes, text in reversed(rules)]
+        # No rule can take back what the exclusions after the last inclusion match.
         final = takewhile(lambda rule: not rule[0], reversed(rules))
-        self._closed = _any_of(f for _, text in final for f in _forms(text) if f.endswith("*"))
+        forms = (form for _, text in final for form in _forms(text))
+        self._excludes_all_after = _any_of(form for form in forms if form.endswith("*"))
 
     def __call__(self, path: str) -> bool:
         return next((wanted for wanted, match in self._last_first if match(path)), self._default)
 
     def excludes_all_in(self, directory: str) -> bool:
-        return bool(self._closed(f"{directory}/"))
+        return bool(self._excludes_all_after(f"{directory}/"))
 
 
 def selector(include: Iterable[str], exclude: Iterable[str]) -> Filter | None:

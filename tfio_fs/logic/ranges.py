@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from operator import index
 from typing import TypeAlias
@@ -38,4 +39,6 @@ def position_after_seek(
     current = position()  # which refuses a closed file
     if whence not in (0, 1, 2):
         raise InvalidArgumentError(f"whence {whence} is not 0, 1 or 2")
-    return index(offset) + (size() if whence == 2 else current if whence else 0)
+    if whence == os.SEEK_END:
+        return index(offset) + size()
+    return index(offset) + (current if whence == os.SEEK_CUR else 0)

@@ -8,10 +8,11 @@ from collections.abc import Hashable
 #: The least wait before a request is sent again: alone, and once many others have overtaken it.
 _SECONDS_ALONE, _SECONDS_OVERTAKEN = 1.0, 0.25
 _MANY = 8
-_SLOWER = 3  # than nine in ten of its peers
+_SLOWER = 3  # a straggler has waited so many times longer than nine in ten of its peers
 _SLOWEST_RATE = 16_000  # bytes a second, with no peers to compare
-_SHARE, _FIRST_BUDGET, _MOST_SAVED = 0.05, 3.0, 10.0
-_CALM_SECONDS = 2.0
+#: A request that is sent again costs 1 from a budget, to which each answer adds a little.
+_EARNED_PER_ANSWER, _FIRST_BUDGET, _MOST_SAVED = 0.05, 3.0, 10.0
+_CALM_SECONDS = 2.0  # after a failure, nothing is sent again for so long
 
 
 class Stragglers:
@@ -30,7 +31,7 @@ class Stragglers:
     def answered(self, kind: str, seconds: float) -> None:
         self._waits[kind].append(seconds)
         self.answers += 1
-        self._budget = min(_MOST_SAVED, self._budget + _SHARE)
+        self._budget = min(_MOST_SAVED, self._budget + _EARNED_PER_ANSWER)
 
     def moved(self, kind: str, count: int, seconds: float) -> None:
         """A body of `count` bytes has arrived or left."""
@@ -63,6 +64,7 @@ class Stragglers:
         return self._spends(overtaken, now)
 
     def _spends(self, overtaken: int, now: float) -> bool:
+        """Pay for one more request, unless it is the whole server that is slow or failing."""
         many_are_late = len(self.late) > (_MANY if overtaken else 2)
         if self._budget < 1 or many_are_late or now - self._failed_at < _CALM_SECONDS:
             return False

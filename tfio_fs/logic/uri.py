@@ -20,9 +20,10 @@ is_scheme = re.compile(r"[A-Za-z][A-Za-z0-9+._-]+").fullmatch
 
 
 class Terse(str):
-    """A URI for which a flat store is asked only about its key, and the keys below it.
+    """A URI for which a flat store makes fewer requests. The fsspec adapter's URIs are such.
 
-    So a miss is cheap, but it is always NotFoundError, and Hadoop's markers are not looked for.
+    A miss is then always NotFoundError, never "is a directory" or "a parent is a file". Hadoop's
+    directory markers are not looked for.
     """
 
     __slots__ = ()
@@ -31,8 +32,9 @@ class Terse(str):
 def to_text(path: PathLike) -> str:
     if type(path) is str or type(path) is Terse:
         text: str = path
-    elif isinstance(path, bytes) or not split(text := str(path))[0]:
-        # Only if it is not a URI: cloudpathlib's __fspath__ gives a downloaded copy.
+    elif not isinstance(path, bytes) and split(str(path))[0]:
+        text = str(path)  # cloudpathlib's __fspath__ would give a downloaded copy
+    else:
         text = os.fsdecode(path)
     if len(text) > MAX_LENGTH:
         shown = redact(text[:1000])[:60]
@@ -87,6 +89,11 @@ def names_directory(uri: str) -> bool:
 def collapsed_schemes(path: str) -> list[re.Match[str]]:
     """The names such as `s3:` in a local path, which is what pathlib makes of `s3://`."""
     return list(re.finditer(r"(?:^|(?<=/))([A-Za-z][\w+.-]+):(?=/)", path))
+
+
+def scratch_name(mark: str = "") -> str:
+    """The name for a hidden, temporary file or directory: a random one, without a `mark`."""
+    return f".tfio-{mark or os.urandom(8).hex()}.tmp"
 
 
 def is_plain(relative: str) -> bool:

@@ -13,13 +13,17 @@ UNNAMED = getattr(os, "O_TMPFILE", 0) if os.path.isdir("/proc/self/fd") else 0
 
 
 def open_owned(path: str, flags: int, permissions: int = 0o600) -> io.FileIO:
-    """`os.open`, as a file object. With `map`, no Python step holds the bare descriptor."""
+    """`FileIO(os.open(...))`. Chained by `map`, which is C, so no signal handler runs between."""
     mode = "r+b" if flags & os.O_RDWR else "wb" if flags & os.O_WRONLY else "rb"
     return next(map(io.FileIO, map(os.open, [path], [flags], [permissions]), [mode]))
 
 
 def buffered(cls: Any, raw: Any, size: int) -> Any:
-    """`cls(raw, size)`, which would drop whatever a `tell` written in Python raises."""
+    """`cls(raw, size)`, for one of io's buffered classes.
+
+    They call `raw.tell()` as they are made, and swallow what it raises, even a Ctrl-C. So for that
+    call, `tell` is a C function that returns the position.
+    """
     raw.tell = raw.tell().__int__
     file = cls(raw, size)
     del raw.tell

@@ -53,7 +53,7 @@ class Retrier:
         attempt: Callable[[], T],
         *,
         repeatable: bool = True,
-        progress: Callable[[], object] = bool,
+        progress: Callable[[], object] | None = None,
         timeout: float | None = None,
         most_attempts: float = math.inf,
     ) -> T:
@@ -62,7 +62,8 @@ class Retrier:
         One that is not `repeatable` is tried again only if it is known to have had no effect.
         """
         timeout = timeout or context.pool.timeout
-        failures, mark, deadline = 0, progress(), math.inf
+        failures, deadline = 0, math.inf
+        mark = progress() if progress else None
         while True:
             began = time.monotonic()
             context.patience = min(timeout, max(deadline - began, 1.0))
@@ -70,15 +71,17 @@ class Retrier:
                 return self._admitted(attempt)
             except errors.FAILURES as cause:
                 error = errors.classify(cause)
-                if isinstance(error, errors.StragglerError):  # whose number has its own limit
+                if isinstance(error, errors.StragglerError):  # the transport limits how often
                     continue
                 passing = isinstance(error, PASSING)
-                self._reached |= not passing or bool(error.http_status)
+                if error.http_status or not passing:
+                    self._reached = True
                 if not passing or error.exhausted:
                     raise
-            now, advanced = time.monotonic(), progress()
-            if advanced != mark:
-                failures, mark, self._reached, began = 0, advanced, True, now
+            now = time.monotonic()
+            if progress and (advanced := progress()) != mark:
+                self._reached = True
+                failures, mark, began = 0, advanced, now
             if not failures:  # the time that an attempt spent in silence counts
                 silent = isinstance(error, errors.DeadlineExceededError)
                 allowed = timeout if self._reached else min(timeout, _SECONDS_IF_NEVER_REACHED)
@@ -95,6 +98,7 @@ class Retrier:
             sleep(min(wait, deadline - now))
 
     def _admitted(self, attempt: Callable[[], T]) -> T:
+        """Make the attempt once there is room under the limit on requests at once."""
         check_cancelled()
         thread = threading.get_ident()
         if thread in self._running:  # one attempt within another

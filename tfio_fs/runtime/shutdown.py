@@ -11,7 +11,11 @@ _calls: list[Callable[[], None]] = []
 
 
 class _Last:
-    """atexit lets go of its arguments once every handler has run, and while all still works."""
+    """Makes the calls from its finalizer.
+
+    atexit drops its handlers' arguments after the last handler has run, while Python still works.
+    So this registers itself as the argument of one that does nothing.
+    """
 
     waiting = False
 
