@@ -30,7 +30,7 @@ from tfio_fs.trees import changes, globbing, listing
 from tfio_fs.trees.copying import FileProgress
 from tfio_fs.trees.planning import Existing
 from tfio_fs.trees.syncing import Change, Sync
-from tfio_fs.trees.transfer import Planned, Transfer
+from tfio_fs.trees.transfer import Pair, Planned, Transfer
 from tfio_fs.writing import uploads
 
 if TYPE_CHECKING:
@@ -61,6 +61,10 @@ class Env:
         self._made: Resources | None = None
         self._stores: dict[str, Store] = {}
         self._variants: ExpiringCache[Env] = ExpiringCache(math.inf, _MAX_VARIANTS)
+        self._renew_token()
+
+    def _renew_token(self) -> None:
+        """A pickle that has the token loads as this very Env, so each change needs a new one."""
         self._token = os.urandom(16)
         _envs[self._token] = self
 
@@ -129,8 +133,7 @@ class Env:
         self._registry.register(scheme, filesystem, replace)
         self._stores.pop(scheme.lower(), None)
         self._variants.clear()
-        self._token = os.urandom(16)
-        _envs[self._token] = self
+        self._renew_token()
 
     def with_scheme(self, scheme: str, filesystem: Provider) -> Env:
         """An Env that differs in one scheme, and shares this one's cache budget and threads.
@@ -207,10 +210,11 @@ class Env:
                     yield filesystem.translate_name(name, rest)
 
     def _refuse_collapsed_uri(self, path: str) -> None:
+        """pathlib turns `s3://b/f` into `s3:/b/f`, which would pass for a local path."""
         for found in uris.collapsed_schemes(path):
             # Deeper in a path, as after Path.resolve(), it is refused unless that folder exists.
-            start = found.start()
-            is_folder = path[:start] == "./" or (start and os.path.isdir(path[: found.end()]))
+            parent = path[: found.start()]
+            is_folder = parent == "./" or (parent and os.path.isdir(parent + found[0]))
             if not is_folder and self._registry.knows(found[1].lower()):
                 raise errors.InvalidArgumentError(
                     f"{errors.redact(path.replace(':/', '://', 1))!r} has lost a slash after its "
@@ -334,20 +338,20 @@ class Env:
         location = self._find(path, version_id)
         if not follow_links and location.is_link("stat"):
             return listing.stat_link(location)
-        return location.described("stat", lambda: location.stat("stat"), full=True)
+        return location.remembered_stat("stat", lambda: location.stat("stat"), full=True)
 
     def _stat_or_none(self, path: PathLike, operation: str) -> FileStat | None:
         location = self._find(path)
         if location.store.metadata is None and not location.store.immutable:
             return location.stat_or_none(operation)
-        return location.described("stat", lambda: location.stat_or_none(operation))
+        return location.remembered_stat("stat", lambda: location.stat_or_none(operation))
 
     def exists(self, path: PathLike) -> bool:
         """False only if nothing is there; a store that denies or cannot be reached raises."""
         return self._stat_or_none(path, "exists") is not None
 
     def isdir(self, path: PathLike) -> bool:
-        if isinstance(path, uris.Terse):
+        if isinstance(path, uris.Terse):  # one listing, with no look for a file first
             location = self._find(path)
             unsure = errors.ignoring(errors.NotFoundError, errors.PermissionDeniedError)
             with errors.reporting("isdir", path), unsure:
@@ -360,11 +364,11 @@ class Env:
         location = self._find(path)
         with errors.reporting("isfile", location.uri):
             find = location.store.namespace.find_file
-            return location.described("file", lambda: find(location)) is not None
+            return location.remembered_stat("file", lambda: find(location)) is not None
 
     def getsize(self, path: PathLike) -> int:
         location = self._find(path)
-        return location.described("file", lambda: location.stat_file("getsize")).size
+        return location.remembered_stat("file", lambda: location.stat_file("getsize")).size
 
     def listdir(self, path: PathLike) -> list[str]:
         """A directory's bare names, sorted."""
@@ -417,7 +421,7 @@ class Env:
 
     def rename(self, src: PathLike, dst: PathLike, *, overwrite: bool = True) -> None:
         """Move a file, also between schemes."""
-        Transfer("rename", _existing(overwrite), True).file(self._find(src), self._find(dst))
+        Transfer("rename", _existing(overwrite), moves=True).file(self._find(src), self._find(dst))
 
     def copy(
         self,
@@ -432,7 +436,7 @@ class Env:
     ) -> None:
         """Copy a file, also between schemes. It keeps the type and metadata that are not given."""
         options = uploads.write_options(None, content_type, metadata)
-        how = Transfer("copy", _existing(overwrite), False, options, None, progress)
+        how = Transfer("copy", _existing(overwrite), options=options, progress=progress)
         how.file(self._find(src, version_id), self._find(dst))
 
     def copytree(self, src: PathLike, dst: PathLike, *, overwrite: bool = False) -> None:
@@ -459,8 +463,11 @@ class Env:
             raise errors.InvalidArgumentError("existing is 'replace', 'refuse' or 'skip'")
         options = uploads.write_options(None, content_type, metadata)
         how = Transfer("move" if move else "copy", existing, move, options, planned, progress)
-        padded: list[Any] = [(*pair, None) for pair in pairs]
-        how.many([(self._find(pair[0]), self._find(pair[1]), pair[2]) for pair in padded])
+
+        def located(src: PathLike, dst: PathLike, stat: FileStat | None = None) -> Pair:
+            return self._find(src), self._find(dst), stat
+
+        how.many([located(*pair) for pair in pairs])
 
     def sync(
         self,
@@ -501,7 +508,11 @@ def _rebuild(given: dict[str, Any], providers: dict[str, Provider]) -> Env:
 
 
 class Recipe:
-    """One scheme of an Env, in a form that pickles: as that Env where it exists, else a copy."""
+    """How a pickled handle finds its store again.
+
+    It loads as the same Env in a process that has it unchanged. Elsewhere it loads as a new Env
+    with the same settings and this one scheme, so the other filesystems need not pickle.
+    """
 
     def __init__(self, env: Env, token: bytes, scheme: str, provider: Provider | None) -> None:
         self.env, self._token, self._scheme, self.provider = env, token, scheme, provider

@@ -65,12 +65,17 @@ class FileStat(NamedTuple):
     is_link: bool = False
 
     def __hash__(self) -> int:
-        return hash(self[:4])
+        return hash(essentials(self))
 
     def same_version(self, other: FileStat) -> bool:
         """By version or, failing that, by time."""
         mark = self.version or self.mtime_ns
         return (self.size, mark) == (other.size, other.version or other.mtime_ns)
+
+
+def essentials(stat: FileStat) -> tuple[int, int, bool, str | None]:
+    """The first fields, which a listing gives too. `FileStat(*them)` is a stat again."""
+    return stat[:4]
 
 
 class Options(NamedTuple):
@@ -100,7 +105,7 @@ class Options(NamedTuple):
 
 
 class Inferred(str):
-    """A content type that was guessed or inherited, so one that the filesystem is set to wins."""
+    """A content type that was guessed or inherited. One in the filesystem's settings beats it."""
 
 
 NO_OPTIONS = Options()

@@ -41,7 +41,8 @@ def open_file(
     if (mode, buffering, text, compression, publish, options) == _PLAIN_READ:
         return streams.open_binary(location), None
     kind, binary, updates = _check(mode, operator.index(buffering), text, publish)
-    text = (text[0] or "utf-8", *text[1:], buffering == 1)
+    encoding, on_error, newline = text
+    text = (encoding or "utf-8", on_error, newline, buffering == 1)  # TextIOWrapper's arguments
     codec = state = None
     if compression is not None:
         from tfio_fs import compression as codecs  # it imports fsspec
@@ -52,17 +53,21 @@ def open_file(
         if writing_only := options.given():
             raise InvalidArgumentError(f"{writing_only[0]} is for writing")
         file = streams.open_binary(location, -1 if codec else buffering)
-        file = codecs.decompressing(file, codec) if codec else file
-        file = file if binary else streams.as_text(file, location, *text)
+        if codec:
+            file = codecs.decompressing(file, codec)
+        if not binary:
+            file = streams.as_text(file, location, *text)
     else:
         if location.version_id is not None:
             raise InvalidArgumentError("version_id is for reading")
         location = location.anchored()
         with errors.reporting("open", location.uri):
             draft = open_draft(location, kind, updates, options)
-        draft = codecs.Compressed(draft, codec, kind == "a") if codec else draft
+        if codec:
+            draft = codecs.Compressed(draft, codec, appends=kind == "a")
+        raw_mode = f"{kind}b+" if updates else f"{kind}b"
         writer = Writer(
-            location, draft, f"{kind}b{'+' * updates}", kind == "a" or publish == "flush"
+            location, draft, raw_mode, flush_publishes=kind == "a" or publish == "flush"
         )
         file = files.over(writer, buffering, None if binary else text)
         state = State.DEFERRED if publish == "commit" else State.OPEN
@@ -80,7 +85,8 @@ def _check(
         raise InvalidArgumentError(f"mode {mode!r} is not one of r, w, a, x, with b or t, and +")
     if publish not in ("close", "flush", "commit"):
         raise InvalidArgumentError(f"publish is 'close', 'flush' or 'commit', not {publish!r}")
-    if parsed[1]:
+    _, binary, _ = parsed
+    if binary:
         if text != _NOT_TEXT:
             raise InvalidArgumentError("a binary mode takes no encoding, errors or newline")
         if buffering == 1:

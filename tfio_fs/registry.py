@@ -84,8 +84,9 @@ class Registry:
 
     def main_name(self, scheme: str) -> str:
         """`s3a://` is whatever `s3://` is, unless it has a filesystem of its own."""
-        is_alias = scheme in _ALIASES and scheme not in self.providers
-        return _ALIASES[scheme] if is_alias and scheme not in _entry_points() else scheme
+        if scheme not in _ALIASES or scheme in self.providers or scheme in _entry_points():
+            return scheme
+        return _ALIASES[scheme]
 
     def is_alias(self, name: str, scheme: str) -> bool:
         """Whether `name` is served by the same filesystem as `scheme`."""

@@ -25,6 +25,7 @@ _DONE_ALREADY = {
 
 
 def _is_repeatable(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    """`args` are those that follow the path."""
     conditional = "options" in keywords and keywords["options"].if_version is not None
     exclusive = (name == "write" and args[1]) or (name == "copy" and args[2])
     return not (name in ("append", "rename") or exclusive or conditional)

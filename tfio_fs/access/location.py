@@ -54,7 +54,9 @@ class Store:
         resources: Resources,
         recipe: Any,
     ) -> None:
-        self.plugin, self.offers, self.remote = fs, fs.offers(), fs.remote
+        #: The filesystem itself, for its traits and for calls with no I/O.
+        self.plugin = fs
+        self.offers, self.remote = fs.offers(), fs.remote
         self.cached, self.recipe = cached, recipe
         self.pool, self.blocks, self.habits, self.disk, self.versions, self.metadata = resources
         self.keeps_blocks = cached and self.blocks.max_bytes >= self.blocks.block_size > 0
@@ -67,6 +69,7 @@ class Store:
         #: It checks its own arguments and has no passing faults, so its calls need no guard.
         self.built_in = type(fs) in (LocalFileSystem, MemoryFileSystem)
         guard = Guard(fs, self.pool)
+        #: The filesystem for every other call, with retries and logging.
         self.fs = fs if self.built_in and not log.is_on() else cast(FileSystem, guard)
         self.retry = guard.retry
         self.namespace: Namespace = namespace_of(fs)
@@ -86,7 +89,7 @@ class Store:
     def together(self, *calls: Callable[[], Any]) -> list[Any]:
         return list(self.map(lambda call: call(), calls))
 
-    def passing(self, options: Options, method: str) -> dict[str, Options]:
+    def options_keyword(self, options: Options, method: str) -> dict[str, Options]:
         """The keyword that hands `options` to a method, or UnimplementedError."""
         if options == NO_OPTIONS:
             return {}
@@ -98,10 +101,10 @@ class Store:
     def takes(self, option: str, method: str) -> bool:
         return option in self.plugin.takes and _has_options(getattr(self.plugin, method))
 
-    def if_taken(self, options: Options, method: str, **wishes: Any) -> Options:
-        """With those of `wishes` that the method takes, and that `options` leaves open."""
-        open_ = {k: v for k, v in wishes.items() if v and getattr(options, k) is None}
-        return options._replace(**{k: v for k, v in open_.items() if self.takes(k, method)})
+    def with_supported(self, options: Options, method: str, **wishes: Any) -> Options:
+        """`options`, and those of `wishes` that it does not set and that the method takes."""
+        unset = {k: v for k, v in wishes.items() if v and getattr(options, k) is None}
+        return options._replace(**{k: v for k, v in unset.items() if self.takes(k, method)})
 
 
 def _has_options(method: Any) -> bool:
@@ -139,11 +142,7 @@ class Location:
         return Location(self.store, self.path, self.uri, version_id)
 
     def version_keyword(self, method: str) -> dict[str, Options]:
-        return (
-            {}
-            if self.version_id is None
-            else self.store.passing(Options(version_id=self.version_id), method)
-        )
+        return self.store.options_keyword(Options(version_id=self.version_id), method)
 
     @property
     def key(self) -> tuple[Store, str, str | None]:
@@ -194,7 +193,7 @@ class Location:
 
     @property
     def address(self) -> tuple[str, str | None]:
-        """What to find it by again."""
+        """The arguments with which `Recipe.find` gives this location again."""
         return self.uri if uris.split(self.uri)[0] else self.path, self.version_id
 
     @property
@@ -228,8 +227,11 @@ class Location:
         found: T = cache.lookup_or_compute((self.key, kind), compute)
         return found
 
-    def described(self, kind: str, ask: Callable[[], T], full: bool = False) -> T | FileStat:
-        """`remembered` for a stat, which is not asked for if the file is immutable and known."""
+    def remembered_stat(self, kind: str, ask: Callable[[], T], full: bool = False) -> T | FileStat:
+        """`remembered`, but an immutable file's stat is kept for good.
+
+        With `full`, a kept stat will do only if it has the type and the metadata.
+        """
         if not self.is_immutable:
             return self.remembered(kind, ask)
         versions, when = self.store.versions, self.store.versions.clock
@@ -247,6 +249,7 @@ class Location:
             self.store.versions.changed(self)
 
     def stat(self, operation: str, *, file_likely: bool = True) -> FileStat:
+        """With `file_likely`, a flat store asks for the file before it looks for a directory."""
         try:
             if self.version_id is not None:
                 return self.store.fs.stat(self.path, **self.version_keyword("stat"))
@@ -262,7 +265,7 @@ class Location:
 
     def stat_if_allowed(self, operation: str, *, file_likely: bool = False) -> FileStat | None:
         """`stat_or_none`, for a check that someone who may write, but not look, can skip."""
-        with self.store.namespace.optional_look():
+        with self.store.namespace.ignoring_denial():
             return self.stat_or_none(operation, file_likely=file_likely)
         return None
 
@@ -302,6 +305,7 @@ class Location:
     def check_found(
         self, found: FileStat | None, operation: str, *, replace: bool
     ) -> FileStat | None:
+        """`check_target`, for a caller that has already looked."""
         if found is None:
             self.check_parent(operation)
         elif not replace:

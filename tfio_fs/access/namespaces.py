@@ -15,7 +15,7 @@ from tfio_fs import errors
 from tfio_fs.errors import ABSENT, OpError
 from tfio_fs.filesystem import DIRECTORY, FileStat, FileSystem
 from tfio_fs.logic import uri as uris
-from tfio_fs.objectstore import ObjectStore, first_found, outcome
+from tfio_fs.objectstore import ObjectStore, first_found, result_or_denial
 
 if TYPE_CHECKING:
     from tfio_fs.access.location import Location
@@ -26,7 +26,7 @@ def _below_file() -> OpError:
 
 
 class _Names:
-    """What the traits of a filesystem say of its names. Immutable."""
+    """What both kinds share. Immutable. Each `find` gives None where `stat` would raise."""
 
     def __init__(self, fs: FileSystem) -> None:
         self._buckets, self._literal = fs.buckets, fs.literal_names
@@ -59,11 +59,11 @@ class _Names:
             return None
 
     def find_file(self, location: Location) -> FileStat | None:
-        found = self.find(location, True)
+        found = self.find(location, file_likely=True)
         return found if found and not found.is_directory else None
 
     def find_directory(self, location: Location) -> FileStat | None:
-        found = self.find(location, True)
+        found = self.find(location, file_likely=True)
         return found if found and found.is_directory else None
 
 
@@ -71,7 +71,8 @@ class Hierarchy(_Names):
     #: A directory has to be made before anything is put in it, and outlasts what it held.
     needs_directories = True
 
-    def optional_look(self) -> AbstractContextManager[Any]:
+    def ignoring_denial(self) -> AbstractContextManager[Any]:
+        """Around a check that is skipped where the user may write but not look: here, never."""
         return errors.ignoring()
 
     def stat(self, location: Location, file_likely: bool) -> FileStat:
@@ -84,13 +85,14 @@ class Hierarchy(_Names):
             raise
 
     def why_no_file(self, location: Location) -> OpError | None:
-        found = self.find(location, False)
+        """A more precise error than "not found", if there is one."""
+        found = self.find(location, file_likely=False)
         if found and found.is_directory:
             return errors.IsDirectoryError("is a directory")
         return _below_file() if self._is_below_file(location) else None
 
     def check_directory(self, location: Location) -> None:
-        if not self.stat(location, False).is_directory:
+        if not self.stat(location, file_likely=False).is_directory:
             raise errors.NotDirectoryError("not a directory")
 
     def check_parent(self, location: Location) -> None:
@@ -104,7 +106,7 @@ class Hierarchy(_Names):
         location.check_target("copy")
 
     def check_new_directory(self, location: Location) -> None:
-        if self.find(location, False):
+        if self.find(location, file_likely=False):
             raise errors.AlreadyExistsError("already exists")
         self.check_parent(location)
 
@@ -113,7 +115,7 @@ class Hierarchy(_Names):
         missing: list[Location] = []
         current: Location | None = location
         while current and not (missing and current.is_root):
-            if found := self.find(current, False):
+            if found := self.find(current, file_likely=False):
                 if not found.is_directory:
                     raise _below_file() if missing else errors.NotDirectoryError("is a file")
                 break
@@ -125,7 +127,7 @@ class Hierarchy(_Names):
         ancestor = location.parent()
         with errors.ignoring(*errors.FAILURES):
             while ancestor and not ancestor.is_root:
-                if found := self.find(ancestor, False):
+                if found := self.find(ancestor, file_likely=False):
                     return not found.is_directory
                 ancestor = ancestor.parent()
         return False
@@ -138,7 +140,7 @@ class Flat(_Names):
         super().__init__(fs)
         self._has_objects = isinstance(fs, ObjectStore)
 
-    def optional_look(self) -> AbstractContextManager[Any]:
+    def ignoring_denial(self) -> AbstractContextManager[Any]:
         return errors.ignoring(errors.PermissionDeniedError)
 
     def find(self, location: Location, file_likely: bool) -> FileStat | None:
@@ -147,12 +149,15 @@ class Flat(_Names):
         return first_found(self._at_once(location, self.find_file, self.find_directory))
 
     def stat(self, location: Location, file_likely: bool) -> FileStat:
-        looks = [self.find_file, self.find_directory, self._parent_is_file]
-        seen = [outcome(lambda: self.find_file(location))] if file_likely else []
-        if seen and isinstance(seen[0], FileStat):
-            return seen[0]
-        *seen, below_file = seen + self._at_once(location, *looks[len(seen) :])
-        if found := first_found(seen):
+        others = (self.find_directory, self._parent_is_file)
+        if file_likely:
+            file = result_or_denial(lambda: self.find_file(location))
+            if isinstance(file, FileStat):
+                return file
+            directory, below_file = self._at_once(location, *others)
+        else:
+            file, directory, below_file = self._at_once(location, self.find_file, *others)
+        if found := first_found([file, directory]):
             return found
         raise _below_file() if below_file else errors.NotFoundError("no such file or directory")
 
@@ -181,7 +186,7 @@ class Flat(_Names):
         """A plain write is one request."""
 
     def check_copy_target(self, location: Location) -> None:
-        if outcome(lambda: self._has_keys(location)) is True:
+        if result_or_denial(lambda: self._has_keys(location)) is True:
             location.check_target("copy")  # it may be a file as well
 
     def check_new_directory(self, location: Location) -> None:
@@ -236,7 +241,10 @@ class Flat(_Names):
 
     @staticmethod
     def _at_once(location: Location, *looks: Callable[[Location], Any]) -> list[Any]:
-        return list(location.store.map(lambda look: outcome(lambda: look(location)), looks))
+        """Each look's result, or its PermissionDeniedError. So compare with `is True`."""
+        return list(
+            location.store.map(lambda look: result_or_denial(lambda: look(location)), looks)
+        )
 
 
 Namespace: TypeAlias = Hierarchy | Flat

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfio_fs.caches.expiring import ExpiringCache
-from tfio_fs.filesystem import Entry, FileStat
+from tfio_fs.filesystem import Entry, FileStat, essentials
 
 if TYPE_CHECKING:
     from tfio_fs.access.location import Location
@@ -33,11 +33,15 @@ def disk_name(location: Location) -> list[str] | None:
     store = location.store
     if store.disk is None or (identity := store.plugin.store_id(location.path)) is None:
         return None
-    return [identity, location.path, *filter(None, [location.version_id])]
+    name = [identity, location.path]
+    return [*name, location.version_id] if location.version_id else name
 
 
 def _note_name(location: Location, trusted: bool) -> list[object] | None:
-    """A trusted note saves a request that might be refused, so it is only for the same user."""
+    """The key of a file's stat on disk.
+
+    A trusted stat is used without asking the store, which might refuse. So each user has their own.
+    """
     if (name := disk_name(location)) is None:
         return None
     return [*name, {"for": location.store.plugin.user_id(location.path)}] if trusted else [*name]
@@ -62,7 +66,7 @@ class Versions:
         return noted and noted.stat
 
     def trusted(self, location: Location, full: bool = False) -> FileStat | None:
-        """What need not be asked. With `full`, only if the type and the metadata are known too."""
+        """An immutable file's known stat. With `full`, only if it has the type and the metadata."""
         if not location.is_immutable:
             return None
         seen = self._seen.lookup(location.key)
@@ -77,13 +81,14 @@ class Versions:
             return
         self._seen.insert(location.key, _Seen(stat, when, is_full))
         if self._disk and location.is_immutable and not self._changed_since(location, when):
-            self._note(location, stat if is_full else stat[:4], trusted=True)
+            self._note(location, stat if is_full else essentials(stat), trusted=True)
 
     def keep_on_disk(self, location: Location, stat: FileStat) -> None:
-        if not location.is_immutable:  # else `learn` has
-            self._note(location, stat[:4], trusted=False)
+        if not location.is_immutable:  # `learn` keeps those that are
+            self._note(location, essentials(stat), trusted=False)
 
     def listed(self, directory: Location, entry: Entry, when: int) -> Entry:
+        """Learn from one entry of a listing, and pass it on."""
         if (stat := entry.stat) and stat.version and not stat.is_directory:
             child = directory.child(entry.name)
             if child.is_immutable:
@@ -93,7 +98,7 @@ class Versions:
         return entry
 
     def changed(self, location: Location) -> None:
-        """It, or something below it, may be other than was seen."""
+        """Stop trusting what has been seen at and below this location."""
         self.clock += 1
         if len(self._changed_at) >= _MOST:
             self._changed_at = {"": self.clock}
@@ -118,5 +123,5 @@ class Versions:
     def _note(self, location: Location, fields: tuple[object, ...], trusted: bool) -> None:
         if self._disk and (name := _note_name(location, trusted)):
             plain = [dict(each) if isinstance(each, Mapping) else each for each in fields]
-            if not self._disk.write_note(name, plain):
+            if not self._disk.write_note(name, plain):  # too long, with the metadata
                 self._disk.write_note(name, plain[:4])

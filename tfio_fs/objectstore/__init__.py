@@ -31,7 +31,7 @@ from tfio_fs.objectstore.writing import ObjectUpload
 from tfio_fs.runtime.pool import context
 from tfio_fs.runtime.retry import PASSING
 
-__all__ = ["Download", "ObjectStore", "Page", "first_found", "outcome"]
+__all__ = ["Download", "ObjectStore", "Page", "first_found", "result_or_denial"]
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ _HADOOP_MARKER = "_$folder$"
 _PAGE = 1000
 
 
-def outcome(look: Callable[[], T]) -> T | errors.PermissionDeniedError:
+def result_or_denial(look: Callable[[], T]) -> T | errors.PermissionDeniedError:
     """The result, or the denial. To a user who may not list, S3 says "denied" for "missing"."""
     try:
         return look()
@@ -78,6 +78,13 @@ def _entry(name: str, stat: FileStat) -> Entry:
             if stem != name and (suffix == "/" or stem.rpartition("/")[2]):
                 return _Marker(stem, suffix)
     return Entry(name, True) if stat.is_directory else Entry(name, False, stat)
+
+
+def _key_of(entry: Entry) -> str:
+    """The reverse of `_entry`."""
+    if isinstance(entry, _Marker):
+        return entry.name + entry.suffix
+    return f"{entry.name}/" if entry.is_directory else entry.name
 
 
 class ObjectStore(Driver):
@@ -125,10 +132,10 @@ class ObjectStore(Driver):
     def stat(self, path: str, options: Options = NO_OPTIONS) -> FileStat:
         if options.version_id:
             return self._calls.head(self._key(path), self._versioned(options))
-        file = outcome(lambda: self.find_file(path))
+        file = result_or_denial(lambda: self.find_file(path))
         if isinstance(file, FileStat):
             return file
-        if found := first_found([file, outcome(lambda: self.find_directory(path))]):
+        if found := first_found([file, result_or_denial(lambda: self.find_directory(path))]):
             return found
         raise errors.NotFoundError("no such file or directory")
 
@@ -163,12 +170,16 @@ class ObjectStore(Driver):
 
     def find_directory(self, path: str) -> FileStat | None:
         has_keys, marker = context.pool.together(
-            lambda: outcome(lambda: self.has_keys(path)), lambda: self._outer_marker(path)
+            lambda: result_or_denial(lambda: self.has_keys(path)), lambda: self._hadoop_marker(path)
         )
-        return DIRECTORY if marker or has_keys is True else first_found([has_keys])
+        if marker or has_keys is True:
+            return DIRECTORY
+        if isinstance(has_keys, errors.PermissionDeniedError):
+            raise has_keys
+        return None
 
-    def _outer_marker(self, path: str) -> str | None:
-        """The key of a marker that does not start with the directory's own prefix."""
+    def _hadoop_marker(self, path: str) -> str | None:
+        """Its key, if it exists. A listing of the directory does not show it."""
         if self._is_root(path) or not self._can_exist(path + _HADOOP_MARKER):
             return None
         key = path[1:] + _HADOOP_MARKER
@@ -242,19 +253,20 @@ class ObjectStore(Driver):
         options: Options = NO_OPTIONS,
     ) -> MultipartUpload:
         in_parts = self._has("create_upload") and (not base or self._has("copy_part"))
-        return ObjectUpload(self._calls, self._key(path), mode, base, size, options, in_parts)
+        key = self._key(path)
+        return ObjectUpload(self._calls, key, mode, options, base, size=size, in_parts=in_parts)
 
     def write(
         self, path: str, data: bytes, exclusive: bool, options: Options = NO_OPTIONS
     ) -> FileStat:
         mode: WriteMode = "x" if exclusive else "w"
-        return ObjectUpload(self._calls, self._key(path), mode, None, None, options, False).send(
-            data
-        )
+        return ObjectUpload(self._calls, self._key(path), mode, options).send(data)
 
     def append(self, path: str, data: bytes) -> FileStat:
         base, in_parts = self.find_file(path), self._has("copy_part")
-        upload = ObjectUpload(self._calls, self._key(path), "a", base, None, NO_OPTIONS, in_parts)
+        upload = ObjectUpload(
+            self._calls, self._key(path), "a", NO_OPTIONS, base, in_parts=in_parts
+        )
         return upload.send(data)
 
     def copy(
@@ -274,11 +286,12 @@ class ObjectStore(Driver):
                 calls.retry(new, lambda: self.copy_object(old, new, stat, options))
                 progress(stat.size)
                 return
-        if stat.size >= self.part_limits(new).smallest and not self._has("copy_part"):
+        in_parts = self._has("copy_part")
+        if stat.size >= self.part_limits(new).smallest and not in_parts:
             raise errors.UnimplementedError
         mode: WriteMode = "x" if exclusive else "w"
         ObjectUpload(
-            calls, new, mode, stat, 0, options, self._has("copy_part"), old, progress
+            calls, new, mode, options, stat, in_parts=in_parts, source=old, progress=progress
         ).send(b"")
 
     # Directories and deleting
@@ -292,14 +305,14 @@ class ObjectStore(Driver):
 
     def remove_dir(self, path: str) -> None:
         _, marker = context.pool.together(
-            lambda: self._calls.delete(self._prefix(path)), lambda: self._outer_marker(path)
+            lambda: self._calls.delete(self._prefix(path)), lambda: self._hadoop_marker(path)
         )
         if marker:
             self._calls.delete(marker)
 
     def remove_batch(self, path: str, entries: Sequence[Entry]) -> Iterable[tuple[Entry, OSError]]:
         stem = self._prefix(path)
-        by_key = {stem + e.name + getattr(e, "suffix", "/" * e.is_directory): e for e in entries}
+        by_key = {stem + _key_of(entry): entry for entry in entries}
         left = sorted(by_key, reverse=True)  # a marker after its keys, where directories are real
         failed: dict[str, OSError] = {}
 
@@ -317,7 +330,7 @@ class ObjectStore(Driver):
                 failed[key] = errors.classify(error)
 
         try:
-            self._calls.retry(stem, together, progress=left.__len__)
+            self._calls.retry(stem, together, progress=lambda: len(left))
         except errors.UnimplementedError:
             list(context.pool.map(alone, left))
         except OSError as error:

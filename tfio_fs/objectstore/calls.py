@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 from tfio_fs import errors
 from tfio_fs.filesystem import NO_OPTIONS, FileStat, Options
 from tfio_fs.logic.attributes import TOKEN
+from tfio_fs.logic.uri import scratch_name
 from tfio_fs.objectstore.driver import Download, Driver
 from tfio_fs.objectstore.reading import PinnedReader
 from tfio_fs.runtime import fork
@@ -75,13 +75,16 @@ class Calls:
         return self._turns[hash(key) % len(self._turns)]
 
     def honours_conditions(self, key: str, must_know: bool) -> bool | None:
-        """Finding out writes a scratch object, so for a few writes it is cheaper not to know."""
+        """None while it is not known. Finding out writes a scratch object, so the first few
+        writes do without, unless they `must_know`.
+        """
         if (known := self.driver.honours_conditions(key)) is not None:
             return known
         server = self.driver.store_id(f"/{key}")
         self._unsure_writes[server] += 1
         if must_know or self._unsure_writes[server] == _WRITES_BEFORE_ASKING:
-            with self._asking, errors.ignoring(*[] if must_know else [OSError]):
+            harmless = [] if must_know else [OSError]
+            with self._asking, errors.ignoring(*harmless):
                 if server not in self._honours:
                     self._honours[server] = self._find_out(key)
         return self._honours.get(server)
@@ -90,8 +93,8 @@ class Calls:
         self._honours[self.driver.store_id(f"/{key}")] = False
 
     def _find_out(self, key: str) -> bool:
-        """Beside `key`, since that is where the user may write."""
-        scratch = f"{key[: key.rfind('/') + 1]}.tfio-{os.urandom(8).hex()}.tmp"
+        """Try writes that must be refused: beside `key`, since that is where the user may write."""
+        scratch = key[: key.rfind("/") + 1] + scratch_name()
         wrong = Options(if_version='"0123456789abcdef0123456789abcdef"')
 
         def is_refused(options: Options) -> bool:

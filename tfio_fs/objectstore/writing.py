@@ -38,7 +38,10 @@ from tfio_fs.runtime.retry import PASSING
 T = TypeVar("T")
 
 _LOOK_SECONDS = 3.0
+_ABORT_SECONDS = 0.5
 _CHANGED = "another writer changed the object first"
+#: Stands for an object that is known not to exist.
+_NOTHING = FileStat(-1)
 
 
 def _may_have_landed(error: errors.OpError) -> bool:
@@ -54,19 +57,19 @@ class ObjectUpload(MultipartUpload):
         calls: Calls,
         key: str,
         mode: WriteMode,
-        base: FileStat | None,
-        size: int | None,
         options: Options,
-        in_parts: bool,
+        base: FileStat | None = None,
+        *,
+        size: int | None = None,
+        in_parts: bool = False,
         source: str | None = None,
         progress: Progress = ignore,
     ) -> None:
         self._calls, self._driver, self._key, self._mode = calls, calls.driver, key, mode
         self._base, self._source, self._progress = base, source or key, progress
-        self._size = self._kept = base.size if base else 0
+        self._kept = base.size if base else 0
         self._limits = self._driver.part_limits(key) if in_parts else None
-        total = None if size is None or base else size
-        self._layout = self._limits and Layout(self._limits, self._kept, total)
+        self._layout = self._limits and Layout(self._limits, self._kept, None if base else size)
         if mode == "a" and base:
             if not base.version:
                 raise errors.FailedPreconditionError(
@@ -92,12 +95,12 @@ class ObjectUpload(MultipartUpload):
         self._aborted = False
 
     def send(self, data: bytes) -> FileStat:
-        """All of it, with no help from the core."""
+        """Do the whole upload in one call, and abort it if that fails."""
         try:
             return self.commit(io.BytesIO(data))
         except BaseException:
             if self._creating:
-                aside(self.abort).join(_LOOK_SECONDS / 6)
+                aside(self.abort).join(_ABORT_SECONDS)
             raise
 
     def part_size(self, index: int) -> int:
@@ -172,6 +175,7 @@ class ObjectUpload(MultipartUpload):
                 )
 
     def _after_resent(self, data: IO[bytes], n: int) -> IO[bytes]:
+        """`data`, with the last `n` bytes of the old object in front."""
         if not (self._base and n):
             return data
         offset = self._base.size - n
@@ -184,7 +188,7 @@ class ObjectUpload(MultipartUpload):
         return joined
 
     def _attributes(self, tracked: bool) -> Options:
-        """The options, with what they leave open taken from the old object, if there is one."""
+        """The options, filled in from any old object. If `tracked`, with this write's token."""
         options = self._options
         if self._base or options.preserve:
             old = self._base or _NOTHING
@@ -246,15 +250,12 @@ class ObjectUpload(MultipartUpload):
             raise
 
     def _publish(self, attempt: Callable[[Options], FileStat]) -> FileStat:
-        """Where the server may ignore conditions, look first."""
-        honours = not self._conditional or self._calls.honours_conditions(self._key, False)
-        # Even one that honours them may let a write pass where the object has been deleted.
-        unsure = (
-            self._mode == "w"
-            and self._conditional
-            and not self._driver.honours_conditions(self._key)
-        )
-        if honours and not unsure:
+        """Where the server may ignore the write's condition, check it by a look first."""
+        if not self._conditional:
+            return self._settled(attempt, self._stored)
+        honours = self._calls.honours_conditions(self._key, must_know=False)
+        # A server that was only found to honour `if_version` may let it pass on a deleted object.
+        if honours and (self._mode != "w" or self._driver.honours_conditions(self._key)):
             return self._settled(attempt, self._stored)
         with self._calls.turn(self._key):
             if (now := self._look(None)) is not None:
@@ -269,20 +270,19 @@ class ObjectUpload(MultipartUpload):
     def _check(self, now: FileStat) -> None:
         if self._mode == "x" and now is not _NOTHING:
             raise errors.AlreadyExistsError("already exists")
-        if self._conditional and now.version != self._options.if_version:
+        if now.version != self._options.if_version:
             raise errors.AbortedError(_CHANGED)
 
     def _settled(self, attempt: Callable[[Options], FileStat], options: Options) -> FileStat:
+        """Publish. After a failure, look for the token: an earlier attempt may have landed."""
         try:
             return self._change("publish", lambda: attempt(options))
         except OSError as cause:
             error, in_doubt = errors.classify(cause), "publish" in self._in_doubt
             refused = isinstance(error, errors.AbortedError | errors.AlreadyExistsError)
-            now = (
-                self._look(_LOOK_SECONDS if error.exhausted else None)
-                if in_doubt or refused
-                else None
-            )
+            if not (in_doubt or refused):
+                raise
+            now = self._look(_LOOK_SECONDS if error.exhausted else None)
             if now and now.details.get(TOKEN) == self._token:
                 return now
             # The next conditional writer may have built on our bytes, but does not keep our token.
@@ -309,6 +309,8 @@ class ObjectUpload(MultipartUpload):
         return None
 
     def _change(self, step: str, call: Callable[[], T]) -> T:
+        """Retry a call, and note the step as in doubt if a failed attempt may have landed."""
+
         def attempt() -> T:
             try:
                 return call()
@@ -320,10 +322,8 @@ class ObjectUpload(MultipartUpload):
         return self._calls.retry(self._key, attempt)
 
     def _abort_twins(self) -> None:
+        """An attempt to create the upload, whose reply was lost, may have left another one."""
         if "create" in self._in_doubt:
             self._in_doubt.discard("create")
             with errors.ignoring(OSError):
                 self._driver.abort_twins(self._key, self._upload, self._creating_took + 1)
-
-
-_NOTHING = FileStat(-1)

@@ -10,7 +10,7 @@ from tfio_fs.access.location import Location, changing
 from tfio_fs.errors import ABSENT, OpError
 from tfio_fs.filesystem import Entry
 from tfio_fs.logic import uri as uris
-from tfio_fs.objectstore import outcome
+from tfio_fs.objectstore import result_or_denial
 from tfio_fs.trees import listing
 
 _BATCH = 1000
@@ -44,7 +44,7 @@ def makedirs(location: Location) -> None:
     def make(directory: Location) -> None:
         if directory is location:
             return make_dir(directory, "makedirs")
-        with namespace.optional_look():  # rights may begin deeper than this parent
+        with namespace.ignoring_denial():  # rights may begin deeper than this parent
             make_dir(directory, "makedirs")
 
     with errors.reporting("makedirs", location.uri):
@@ -56,7 +56,7 @@ def remove(location: Location) -> None:
     location.require("write", "remove")
     location.require_file_name("remove")
     if not location.is_link("remove"):
-        with location.store.namespace.optional_look():  # the user may delete, but not look
+        with location.store.namespace.ignoring_denial():  # the user may delete, but not look
             location.stat_file("remove")
     with changing(location, "remove"):
         location.store.fs.remove(location.path)
@@ -94,7 +94,10 @@ def rmtree(top: Location) -> None:
             raise
         if not found and not top.store.namespace.needs_directories:
             # MinIO hides the keys below a file until it has gone.
-            with top.store.namespace.optional_look(), errors.ignoring(*ABSENT, NotImplementedError):
+            with (
+                top.store.namespace.ignoring_denial(),
+                errors.ignoring(*ABSENT, NotImplementedError),
+            ):
                 found = listing.everything(top) or None
     if found is not None:
         remove_entries(top, found, "rmtree", unlisted)
@@ -111,8 +114,8 @@ def _survey(top: Location, unlisted: list[OpError]) -> tuple[bool, list[Entry] |
         raise top.error(errors.InvalidArgumentError, "rmtree", "name one bucket")
     if not namespace.needs_directories:  # it can be both
         file, found = top.store.together(
-            lambda: outcome(lambda: namespace.find_file(top)),
-            lambda: outcome(lambda: listing.flat(top)),
+            lambda: result_or_denial(lambda: namespace.find_file(top)),
+            lambda: result_or_denial(lambda: listing.flat(top)),
         )
         if isinstance(found, list) and found:
             return not only_directory and bool(file) and not isinstance(file, OSError), found

@@ -85,7 +85,7 @@ class Judge:
             is_plain = bool(checksum) and "-" not in str(checksum)
             if is_plain and self._copies_keep_checksums:
                 return  # the next listing will tell, which saves a request
-            with errors.reporting("sync", target.uri), target.store.namespace.optional_look():
+            with errors.reporting("sync", target.uri), target.store.namespace.ignoring_denial():
                 new = target.store.namespace.find_file(target)
             if is_plain and new and _checksum(target, new) == checksum:
                 self._copies_keep_checksums = True

@@ -98,7 +98,9 @@ def _copied_within_store(
     ):
         stat = file.stat = file.stat or file.source.stat_file("copy")
         with errors.ignoring(errors.UnimplementedError, StreamOnlyError):
-            keywords = store.passing(store.if_taken(options, "copy", preserve=preserve), "copy")
+            keywords = store.options_keyword(
+                store.with_supported(options, "copy", preserve=preserve), "copy"
+            )
             with changing(file.target, "copy"):
                 store.fs.copy(
                     file.source.path, file.target.path, stat, exclusive, report, **keywords
@@ -117,7 +119,7 @@ def _inherited(file: File, stat: FileStat, options: Options) -> Options:
 
         content_type = mimetypes.guess_type(f"/{file.source.name}")[0]
     inferred = content_type and Inferred(content_type)
-    return store.if_taken(options, "write", content_type=inferred, metadata=stat.metadata)
+    return store.with_supported(options, "write", content_type=inferred, metadata=stat.metadata)
 
 
 def _stream(file: File, mode: WriteMode, options: Options, report: Progress) -> FileStat:

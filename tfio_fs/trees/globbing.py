@@ -49,7 +49,7 @@ def glob(text: str, locate: Callable[[str], Location], recursive: bool = True) -
 
 
 def _find(location: Location) -> FileStat | None:
-    return location.described("stat", lambda: location.stat_or_none("glob"))
+    return location.remembered_stat("stat", lambda: location.stat_or_none("glob"))
 
 
 def _respelled(location: Location, uri: str) -> Location:

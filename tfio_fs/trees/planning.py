@@ -137,7 +137,7 @@ class Tree:
             return found
 
         def in_target() -> list[Entry]:
-            with errors.ignoring(*errors.ABSENT), target.store.namespace.optional_look():
+            with errors.ignoring(*errors.ABSENT), target.store.namespace.ignoring_denial():
                 return listing.everything(target) if "list" in target.store.offers else []
             return []
 

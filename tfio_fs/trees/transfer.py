@@ -25,6 +25,8 @@ from tfio_fs.trees.planning import (
 
 _WIND_DOWN_SECONDS = 1.0
 
+#: A source, its target, and the source's stat if the caller has it, which saves a look.
+Pair: TypeAlias = tuple[Location, Location, FileStat | None]
 #: Told of each (source, target, size) that will be copied, before any is.
 Planned: TypeAlias = Callable[[Iterable[tuple[str, str, int]]], object]
 
@@ -39,8 +41,8 @@ class Transfer(NamedTuple):
     planned: Planned | None = None
     progress: FileProgress | None = None
 
-    def many(self, pairs: Sequence[tuple[Location, Location, FileStat | None]]) -> None:
-        """Files and trees. A source's stat saves a look, where the caller has it."""
+    def many(self, pairs: Sequence[Pair]) -> None:
+        """Files and trees."""
         if pairs:
             source, target, _ = pairs[0]
             store = source.store if source.store.remote else target.store
@@ -101,7 +103,7 @@ class Transfer(NamedTuple):
         def check_target() -> FileStat | None:
             namespace = target.store.namespace
             if self.moves or self.existing != "replace":
-                with namespace.optional_look():
+                with namespace.ignoring_denial():
                     old = target.stat_or_none(operation, file_likely=False)
                     file.is_new = old is None
                     return target.check_found(old, operation, replace=self.existing != "refuse")
@@ -132,7 +134,7 @@ class Transfer(NamedTuple):
         steps = [step for step in checked if step]
         for step in steps:
             with errors.reporting(self.operation, step.target.uri):
-                step.target.store.passing(self.options, "write")
+                step.target.store.options_keyword(self.options, "write")
         check_clashes([step for step in steps if isinstance(step, File)], self.operation)
         if self.moves and len(steps) > 1:
             check_moved_trees(steps, self.operation)
@@ -215,7 +217,7 @@ class Transfer(NamedTuple):
     def _renamed(self, step: File | Tree) -> bool:
         """Whether it is where it should be, with no copy."""
         source, target = step.source, step.target
-        options = source.store.if_taken(
+        options = source.store.with_supported(
             self.options, "rename", exclusive=self.existing != "replace"
         )
         # A rename that cannot refuse would replace a file that has appeared since the check.
@@ -227,7 +229,7 @@ class Transfer(NamedTuple):
                 changing(target, self.operation),
                 changing(source, self.operation),
             ):
-                keyword = source.store.passing(options, "rename")
+                keyword = source.store.options_keyword(options, "rename")
                 source.store.fs.rename(source.path, target.path, **keyword)
                 return True
         if isinstance(step, File) and step.is_link and not (source.os_path and target.os_path):

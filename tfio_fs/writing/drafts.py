@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location
-from tfio_fs.filesystem import NO_OPTIONS, FileStat, Options, Upload, WriteMode
+from tfio_fs.filesystem import FileStat, Options, Upload, WriteMode
 from tfio_fs.reading.random_access import RandomAccessFile
 from tfio_fs.reading.streams import open_binary
 from tfio_fs.runtime.descriptors import temporary_file
-from tfio_fs.writing.uploads import check_writable, commit, send, start_over, start_upload
+from tfio_fs.writing.uploads import check_writable, commit, send, start_conditional, start_upload
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -35,7 +35,7 @@ def open_draft(location: Location, kind: Any, updates: bool, options: Options) -
     if kind == "r":
         location.require("write", "open")
         location.require_file_name("open")
-        location.store.passing(options, "write")
+        location.store.options_keyword(options, "write")
         return Spool(location, kind, options).load()
     base = check_writable(location, kind)
     if kind != "a" and not updates:
@@ -141,7 +141,10 @@ class Fresh(Draft):
 
 
 class Tail(Draft):
-    """Bytes for the end of `base`. Unless `shared` with other appenders, it must not change."""
+    """Bytes to add to the end of `base`, the stored version.
+
+    In mode a the file is `shared`: others may append too. Otherwise, their changes are an error.
+    """
 
     def __init__(
         self, location: Location, base: FileStat | None, options: Options, shared: bool
@@ -216,7 +219,7 @@ class Tail(Draft):
 
     def _start(self, size: int | None) -> Upload:
         if self._base and not self._shared:
-            return start_over(self._location, "a", self._base, size, self._options)
+            return start_conditional(self._location, "a", self._base, size, self._options)
         return start_upload(self._location, "a", self._base, size, self._options)
 
     def _settle(self) -> None:
@@ -249,12 +252,13 @@ class Tail(Draft):
 class Spool(Draft):
     """Published whole or, where it has only grown since it was last published, by its new end."""
 
-    def __init__(self, location: Location, kind: str, options: Options = NO_OPTIONS) -> None:
+    def __init__(self, location: Location, kind: str, options: Options) -> None:
         self._location, self._kind, self._options = location, kind, options
         self._base: FileStat | None = None  # what the store holds, as far as this writer knows
         self._unchanged = 0  # so many bytes at the start are as in `_base`
         self._appends = kind == "a"  # whether growth is sent as an append, which is not atomic
-        self._lent = self._is_durable = False
+        self._lent = False  # the user has the descriptor, so any byte may change unseen
+        self._is_durable = False
         self._file = temporary_file()
 
     def load(self, expected: FileStat | None = None) -> Spool:
@@ -266,7 +270,8 @@ class Spool(Draft):
                 raise errors.AbortedError(_CHANGED)
             self._file.writelines(iter(lambda: old.read(min(_CHUNK, old.size - old.tell())), b""))
             self._base, self._unchanged, self._is_durable = old.stat, old.size, True
-        self._appends |= expected is not None
+        if expected is not None:
+            self._appends = True
         self._file.flush()
         self._file.seek(0, os.SEEK_END if self._kind == "a" else os.SEEK_SET)
         return self
@@ -285,9 +290,11 @@ class Spool(Draft):
         return self._file.raw.readinto(buffer) or 0
 
     def write(self, data: memoryview) -> Draft:
-        if self._kind == "a" and data:
+        if not data:
+            return self
+        if self._kind == "a":
             self._file.raw.seek(0, os.SEEK_END)
-        self._unchanged = min(self._unchanged, self.tell()) if data else self._unchanged
+        self._unchanged = min(self._unchanged, self.tell())
         while data:
             data = data[self._file.raw.write(data) :]
         return self
@@ -298,7 +305,7 @@ class Spool(Draft):
         return self
 
     def descriptor(self) -> tuple[Draft, int]:
-        self._lent = True  # so any of it may change unseen
+        self._lent = True
         return self, self._file.fileno()
 
     def _chunks(self, start: int, end: int) -> Iterator[bytes]:
@@ -314,10 +321,10 @@ class Spool(Draft):
         if only_grew and self._kind == "a":
             upload = start_upload(location, "a", base, size - start, options)
         elif base and only_grew and self._appends and "append" in location.store.offers:
-            upload = start_over(location, "a", base, size - start, options)
+            upload = start_conditional(location, "a", base, size - start, options)
         elif base:
-            options = location.store.if_taken(options, "write", preserve=True)
-            upload, start = start_over(location, "w", base, size, options), 0
+            options = location.store.with_supported(options, "write", preserve=True)
+            upload, start = start_conditional(location, "w", base, size, options), 0
         else:
             mode: WriteMode = "w" if self._kind == "w" else "x"
             upload = start_upload(location, mode, None, size, options)

@@ -26,8 +26,9 @@ class _Reporting:
 
     def attach(self, writer: Writer) -> None:
         self.writer = writer
-        # `__enter__` notes the entry and returns the file with no step in Python. An interrupt at
-        # such a step would leave a file that was never entered, and dropping that publishes it.
+        # `_enter()` is `writer.entries.append(...); return io.IOBase.__enter__(self)`, built from C
+        # functions, in which no signal handler runs. An interrupt in a Python `__enter__` would
+        # leave a file that was never entered, and dropping that publishes it.
         refs: Any = itertools.filterfalse(
             writer.entries.append, itertools.repeat(weakref.ref(self))
         )
@@ -71,7 +72,7 @@ class _Reporting:
         self.writer.close_called(self.drain)
 
     def _dealloc_warn(self, source: object) -> None:
-        """The only sign that a wrapper from `io` gives that it closes this as it is finalized."""
+        """A wrapper from `io` calls this before `close` only if it is being finalized."""
         self.writer.wrapper_is_dropped = True
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:

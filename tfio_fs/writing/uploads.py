@@ -26,7 +26,7 @@ from tfio_fs.writing.parts import Parts
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-_ONE_CALL = 4 << 20
+_ONE_CALL = 4 << 20  # the most bytes that go to `write`, where `open_upload` is on offer
 
 
 def write_options(
@@ -66,7 +66,7 @@ def start_upload(
     store = location.store
     if "open_upload" in store.offers:
         try:
-            keywords = store.passing(options, "open_upload")
+            keywords = store.options_keyword(options, "open_upload")
             upload = store.fs.open_upload(location.path, mode, base, size, **keywords)
         except errors.UnimplementedError:
             if options != NO_OPTIONS:  # now, and not after the whole file has been written
@@ -78,16 +78,16 @@ def start_upload(
     return _InMemory(location, mode, options)
 
 
-def start_over(
+def start_conditional(
     location: Location, mode: WriteMode, base: FileStat, size: int | None, options: Options
 ) -> Upload:
     """An upload that replaces or extends only `base`: by a condition, or else by looking first."""
+    extended = base if mode == "a" else None
     if base.version is not None:
         with errors.ignoring(errors.UnimplementedError):
             conditional = options._replace(if_version=base.version)
-            return start_upload(location, mode, base if mode == "a" else None, size, conditional)
-    upload = start_upload(location, mode, base if mode == "a" else None, size, options)
-    return _CheckedFirst(upload, location, base)
+            return start_upload(location, mode, extended, size, conditional)
+    return _CheckedFirst(start_upload(location, mode, extended, size, options), location, base)
 
 
 def commit(upload: Upload, location: Location, durable: bool) -> FileStat:
@@ -134,11 +134,12 @@ def write_bytes(
         with errors.reporting("write", location.uri):
             upload = start_upload(location, mode, None, len(view), options)
         return send(upload, location, [view])
-    if store.namespace.needs_directories and not (store.built_in and mode == "w" and location.path):
+    checks_itself = store.built_in and mode == "w" and location.path
+    if store.namespace.needs_directories and not checks_itself:
         check_writable(location, mode)
     whole = data if type(data) is bytes else view.tobytes()
     try:
-        keywords = store.passing(options, "write")
+        keywords = store.options_keyword(options, "write")
         stat = store.fs.write(location.path, whole, mode == "x", **keywords)
     except errors.FAILURES as error:
         failure = errors.convert(error, "write", location.uri)
@@ -154,7 +155,9 @@ class _InMemory(Upload):
     def __init__(self, location: Location, mode: WriteMode, options: Options) -> None:
         self._location, self._mode = location, mode
         self._appends = mode == "a" and "append" in location.store.offers
-        self._keywords = location.store.passing(options, "append" if self._appends else "write")
+        self._keywords = location.store.options_keyword(
+            options, "append" if self._appends else "write"
+        )
         self.file = self._buffer = io.BytesIO()
 
     def commit(self, durable: bool) -> FileStat | None:

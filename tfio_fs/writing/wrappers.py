@@ -29,6 +29,10 @@ def _is_exit(frame: FrameType) -> bool:
     return frame.f_code.co_name in ("__exit__", "__aexit__")
 
 
+def _in_contextlib(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") == "contextlib"
+
+
 def _is_leaving_block(frame: FrameType) -> bool:
     """The only sign of an `__exit__` that is written in C, and so has no frame."""
     return frame.f_code.co_code[frame.f_lasti] == _EXITING_WITH
@@ -52,10 +56,9 @@ def flush_is_part_of_failing_close(known: BaseException | None) -> bool:
         return False
     for called, frame in itertools.pairwise(_callers()):
         if _is_exit(frame):
-            in_contextlib = [
-                each.f_globals.get("__name__") == "contextlib" for each in (called, frame)
-            ]
-            return "ExitStack" in frame.f_code.co_qualname and in_contextlib == [False, True]
+            # An exit stack calls a wrapper's `__exit__` itself, and a callback through a helper.
+            is_exit_stack = _in_contextlib(frame) and "ExitStack" in frame.f_code.co_qualname
+            return is_exit_stack and not _in_contextlib(called)
         if _is_leaving_block(frame):
             return True
     return False
@@ -71,7 +74,7 @@ def _was_given_exception(frame: FrameType, known: BaseException | None) -> bool:
 
 
 def drain_wrappers(file: object, closing: bool = True) -> None:
-    """At exit, do now what their finalizers would do when too little is left to publish it."""
+    """At exit, flush or close the wrappers of `file`, whose finalizers would come too late."""
     holders = gc.get_referrers(file)
     holders += gc.get_referrers(*[each for each in holders if type(each) is dict])
     for wrapper in holders:

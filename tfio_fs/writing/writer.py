@@ -35,11 +35,13 @@ T = TypeVar("T")
 #: Each writer with unpublished bytes, and its outermost file object. Held here, a writer outlives
 #: that object's finalizer in a garbage cycle, and a forked child never finalizes its parent's.
 _unfinished: dict[Writer, weakref.ref[Any]] = {}
+#: Writers that the garbage collector found in a cycle. They are ended once it has finished.
 _collected: list[tuple[Writer, Callable[[], object]]] = []
 
 
 def _end_collected(phase: str, details: object, collected: Any = _collected) -> None:
-    while collected:  # by way of a default, since this may run after the module has been cleared
+    """A gc callback. The list is a default, since this may run after the module is cleared."""
+    while collected:
         writer, drain = collected.pop()
         writer.end_unattended(Event.DROPPED, drain)
 
@@ -69,7 +71,7 @@ class Writer(io.RawIOBase):
         self._location, self._draft, self.name, self.mode = location, draft, location.uri, mode
         self._flush_publishes = flush_publishes
         self._lock, self._generation = RLock(), fork.generation
-        self._busy_thread = 0  # the one that is in the draft, and may come back by way of a log
+        self._busy_thread = 0  # the one that is using the draft; it may log to this very file
         self._failure: BaseException | None = None
         self._handled_at_open = sys.exception()
         #: Gains an item when a file object's `with` block starts.
@@ -83,7 +85,9 @@ class Writer(io.RawIOBase):
 
     def hand_to(self, outermost: Any) -> None:
         self.outermost_id = id(outermost)
-        _unfinished[self] = weakref.ref(outermost, bool)  # with a callback, a cycle clears it first
+        # The collector clears a reference that has a callback before it runs finalizers, which
+        # tells `dropped` of a cycle. Any will do that is written in C, and so cannot lose a Ctrl-C.
+        _unfinished[self] = weakref.ref(outermost, id)
 
     @property
     def state(self) -> State:
@@ -93,12 +97,12 @@ class Writer(io.RawIOBase):
 
     # Events. `drain` brings here what the file objects above have buffered.
 
-    def happen(self, event: Event, drain: Callable[[], object]) -> None:
+    def happen(self, event: Event, drain: Callable[[], object] | None = None) -> None:
         action = ACTIONS[event][self.state]
         if action is Action.NOTHING:
             return
         try:
-            if action not in (Action.DISCARD, Action.WARN) and not self.closed:
+            if drain and action not in (Action.DISCARD, Action.WARN) and not self.closed:
                 drain()
                 if self._state is State.CLOSED:  # draining has closed a wrapper, and so this
                     return
@@ -126,7 +130,7 @@ class Writer(io.RawIOBase):
             return
         try:
             log.flushing.add(self)
-            self.happen(Event.FLUSH, bool)
+            self.happen(Event.FLUSH)
         finally:
             log.flushing.discard(self)
 
@@ -144,7 +148,7 @@ class Writer(io.RawIOBase):
 
     def discard(self) -> None:
         self._failure = None  # the user needs no telling
-        self.happen(Event.DISCARD, bool)
+        self.happen(Event.DISCARD)
         self.closed = True
 
     def dropped(self, drain: Callable[[], object]) -> None:
@@ -168,10 +172,11 @@ class Writer(io.RawIOBase):
     def _unless_failing(self, event: Event) -> Event:
         if shutdown.is_crashing():
             return Event.CRASHED
-        lets_go = self.state is State.OPEN and "a" not in self.mode  # as gzip.open does
-        return (
-            Event.WRAPPER_FAILED if lets_go and wrapper_is_failing(self._handled_at_open) else event
-        )
+        # A failing wrapper may drop the file instead of closing it, as gzip.open does.
+        would_replace = self.state is State.OPEN and "a" not in self.mode
+        if would_replace and wrapper_is_failing(self._handled_at_open):
+            return Event.WRAPPER_FAILED
+        return event
 
     def check_not_failed(self) -> None:
         """A failed write that the program went past must not look like a success."""
@@ -206,13 +211,18 @@ class Writer(io.RawIOBase):
 
     # The raw file
 
+    def _check_open(self) -> None:
+        if self.closed:
+            raise ValueError("I/O operation on closed file")
+
     def check_usable(self) -> None:
-        self.writable()
+        self._check_open()
         if self._generation != fork.generation:
             reason = "the file was opened for writing by the parent process"
             raise self._location.error(errors.FailedPreconditionError, "write", reason)
 
     def _use(self, step: Callable[[], T], interruptible: bool = False) -> T:
+        """Take a step with the draft. An error fails the writer, but for a harmless interrupt."""
         if self._generation != fork.generation:
             self.check_usable()
         with self._lock:
@@ -248,15 +258,14 @@ class Writer(io.RawIOBase):
         return self.writable() and "+" in self.mode
 
     def writable(self) -> bool:
-        if self.closed:
-            raise ValueError("I/O operation on closed file")
+        self._check_open()
         return True
 
     def seekable(self) -> bool:
         return self.writable() and self._draft.seekable()
 
     def tell(self) -> int:
-        self.writable()
+        self._check_open()
         return self._draft.tell()
 
     def seek(self, offset: int, whence: int = 0) -> int:
@@ -282,7 +291,7 @@ class Writer(io.RawIOBase):
         return self._use(lambda: self._draft.readinto(buffer), interruptible=True)
 
     def write(self, data: ReadableBuffer) -> int:
-        self.writable()
+        self._check_open()
         view = memoryview(data)
         view = view.cast("B") if view.nbytes else memoryview(b"")
         try:
@@ -297,17 +306,18 @@ class Writer(io.RawIOBase):
         self._draft = self._draft.write(view)
 
     def fileno(self) -> int:
-        if self.writable() and self._location.os_path is None:
+        self._check_open()
+        if self._location.os_path is None:
             raise io.UnsupportedOperation("only a local file has a descriptor")
         with self._lock, errors.reporting("write", self.name):
             self._draft, fd = self._draft.descriptor()
         return fd
 
     def flush(self) -> None:
-        self.writable()
+        self._check_open()
 
     def close(self) -> None:
-        """The file objects above report events instead."""
+        """Does nothing: the file objects above call `close_called`."""
 
     def __del__(self) -> None:
-        """So does their finalizer."""
+        """Does nothing: the outermost file object's finalizer calls `dropped`."""
