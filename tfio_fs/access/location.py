@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -140,6 +141,10 @@ class Location:
                 f"version_id must be text that is not empty, not {version_id!r}"
             )
         return Location(self.store, self.path, self.uri, version_id)
+
+    def with_own_store(self) -> Location:
+        """The same place in a copy of the Store, whose caches can then be turned off."""
+        return Location(copy.copy(self.store), self.path, self.uri)
 
     def version_keyword(self, method: str) -> dict[str, Options]:
         return self.store.options_keyword(Options(version_id=self.version_id), method)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location, changing
 from tfio_fs.errors import ABSENT, OpError
-from tfio_fs.filesystem import Entry
+from tfio_fs.filesystem import Entry, FileStat
 from tfio_fs.logic import uri as uris
 from tfio_fs.objectstore import result_or_denial
 from tfio_fs.trees import listing
@@ -115,10 +116,10 @@ def _survey(top: Location, unlisted: list[OpError]) -> tuple[bool, list[Entry] |
     if not namespace.needs_directories:  # it can be both
         file, found = top.store.together(
             lambda: result_or_denial(lambda: namespace.find_file(top)),
-            lambda: result_or_denial(lambda: listing.flat(top)),
+            lambda: result_or_denial(lambda: listing.whole_tree(top)),
         )
         if isinstance(found, list) and found:
-            return not only_directory and bool(file) and not isinstance(file, OSError), found
+            return isinstance(file, FileStat) and not only_directory, found
     if only_directory:
         listing.check_directory(top, "rmtree")
     elif not top.stat("rmtree", file_likely=False).is_directory:
@@ -168,9 +169,10 @@ def delete_in_order(
 ) -> Iterator[tuple[Entry, OSError]]:
     """Files, then directories from the deepest. Those that hold a failure are added to `kept`."""
 
-    def turn(entry: Entry) -> tuple[bool, int]:
-        in_order = top.store.namespace.needs_directories and _is_tree(entry)  # else all at once
-        return in_order, -entry.name.count("/") * in_order
+    def turn(entry: Entry) -> float:
+        if top.store.namespace.needs_directories and _is_tree(entry):
+            return -entry.name.count("/")
+        return -math.inf  # files, and a flat store's markers, all go at once
 
     for _, entries in groupby(sorted(found, key=turn), turn):
         for entry, error in _delete(top, [e for e in entries if not (e.name and e.name in kept)]):
@@ -208,7 +210,8 @@ def remove_many(locations: Sequence[Location]) -> None:
     if failed:
         first = failed[0][1]
         first.undeleted_files = [uri for uri, _ in failed]
-        first.reason += f" (and {len(failed) - 1} more files are left)" * (len(failed) > 1)
+        if len(failed) > 1:
+            first.reason += f" (and {len(failed) - 1} more files are left)"
         raise first
 
 

@@ -12,59 +12,64 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator
+from math import ceil
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location
 from tfio_fs.filesystem import FileStat
 from tfio_fs.logic import ranges
+from tfio_fs.logic.sizes import MIB
 from tfio_fs.reading.sources import open_source
 from tfio_fs.runtime.pool import check_cancelled
 from tfio_fs.trees.ledger import Ledger
 from tfio_fs.trees.planning import File, real
 
-_SECOND, _MIB = 10**9, 1 << 20
+_SECOND = 10**9
 #: S3 refuses a client whose clock is further off than this.
 _SKEW = 16 * 60 * _SECOND
 #: The seconds for which a file's time may stand still, if it has fractions and if it has none.
 _FINE_TICK, _COARSE_TICK = 0.02, 2.0
 #: Ours, and those of aws, the MinIO and Go clients, s3cmd, s3fs and s5cmd, and Hadoop.
-_USUAL_PARTS = tuple(size * _MIB for size in (5, 8, 16, 15, 50, 64, 128))
+_USUAL_PARTS = tuple(size * MIB for size in (5, 8, 16, 15, 50, 64, 128))
 
 
 class Judge:
-    """For the files below two directories. `old` is a source's stat, and `new` its target's."""
+    """For the files below two directories. `original` and `copy` are the two stats of a name."""
 
     def __init__(self, source: Location, target: Location) -> None:
         self._source, self._target = source, target
         # A local file's version tells it from all others, under any host name.
         self._origin = None if source.os_path else _identity(source)
-        self._has_ids = [bool(top.store.plugin.store_id(top.path)) for top in (source, target)]
+        self._source_has_id = bool(source.store.plugin.store_id(source.path))
+        self._target_has_id = bool(target.store.plugin.store_id(target.path))
         self._copies_keep_checksums = False
         self.ledger = Ledger(_identity(target))
 
-    def is_same(self, name: str, old: FileStat, new: FileStat) -> bool | None:
+    def is_same(self, name: str, original: FileStat, copy: FileStat) -> bool | None:
         """With no request. None if it takes reading, which `compare` does."""
-        if old.size != new.size:
+        if original.size != copy.size:
             return False
-        if (fact := self._fact(name, old, new)) and self.ledger.holds(fact):
+        if (fact := self._fact(name, original, copy)) and self.ledger.holds(fact):
             return True
         source, target = self._source.child(name), self._target.child(name)
-        sums = _checksum(source, old), _checksum(target, new)
+        sums = _checksum(source, original), _checksum(target, copy)
         if sums[0] and sums[0] == sums[1]:
             return True
-        is_stamped = target.os_path and old.mtime_ns and old.mtime_ns == new.mtime_ns
+        is_stamped = target.os_path and original.mtime_ns and original.mtime_ns == copy.mtime_ns
         if self.ledger.is_new and is_stamped:
             with errors.reporting("sync", source.uri):
-                if _changed_at(source, old) + _SKEW < _changed_at(target, new):
-                    self.remember(name, old, new)
+                if _changed_at(source, original) + _SKEW < _changed_at(target, copy):
+                    self.remember(name, original, copy)
                     return True
-        far = source.store.remote + target.store.remote
-        return None if not old.size or not far or (far == 1 and any(sums)) else False
+        # Only local files are worth reading: two of them, or one to check the other's checksum.
+        remote = source.store.remote, target.store.remote
+        can_compare = not any(remote) or (not all(remote) and any(sums))
+        return None if can_compare or not original.size else False
 
-    def compare(self, name: str, old: FileStat, new: FileStat) -> bool:
-        source, target, size = self._source.child(name), self._target.child(name), old.size
+    def compare(self, name: str, original: FileStat, copy: FileStat) -> bool:
+        source, target, size = self._source.child(name), self._target.child(name), original.size
         with errors.reporting("sync", source.uri):
-            for far, stat, near in ((source, old, target), (target, new, source)):
+            for far, stat, near in ((source, original, target), (target, copy, source)):
                 if far.store.remote:
                     # An encrypted object's ETag only looks like a checksum, and so never matches.
                     wanted = _checksum(far, stat)
@@ -72,28 +77,29 @@ class Judge:
             pairs = zip(_chunks(source, 0, size), _chunks(target, 0, size), strict=True)
             return all(one and one == other for one, other in pairs)
 
-    def remember(self, name: str, old: FileStat, new: FileStat) -> None:
-        if fact := self._fact(name, old, new):
+    def remember(self, name: str, original: FileStat, copy: FileStat) -> None:
+        if fact := self._fact(name, original, copy):
             self.ledger.add(fact)
 
-    def remember_copy(self, name: str, old: FileStat, file: File) -> None:
-        if not (file.stat and file.stat.same_version(old)):
+    def remember_copy(self, name: str, original: FileStat, file: File) -> None:
+        if not (file.stat and file.stat.same_version(original)):
             return  # it changed after it was listed
-        target, new = file.target, file.written
-        if target.os_path or not (new and new.version and self._has_ids[1]):
-            checksum = _checksum(file.source, old)
-            is_plain = bool(checksum) and "-" not in str(checksum)
+        target, copy = file.target, file.written
+        if target.os_path or not (copy and copy.version and self._target_has_id):
+            checksum = _checksum(file.source, original)
+            is_plain = checksum and "-" not in checksum  # the MD5 of the whole, not of parts
             if is_plain and self._copies_keep_checksums:
                 return  # the next listing will tell, which saves a request
             with errors.reporting("sync", target.uri), target.store.namespace.ignoring_denial():
-                new = target.store.namespace.find_file(target)
-            if is_plain and new and _checksum(target, new) == checksum:
+                copy = target.store.namespace.find_file(target)
+            if is_plain and copy and _checksum(target, copy) == checksum:
                 self._copies_keep_checksums = True
-        if new:
-            self.remember(name, old, new)
+        if copy:
+            self.remember(name, original, copy)
 
-    def _fact(self, name: str, old: FileStat, new: FileStat) -> object:
-        marks = _mark(old, self._has_ids[0]), _mark(new, self._has_ids[1])
+    def _fact(self, name: str, original: FileStat, copy: FileStat) -> object:
+        """The ledger's entry for "these two are equal", if both versions can be told again."""
+        marks = _mark(original, self._source_has_id), _mark(copy, self._target_has_id)
         return (self._origin, name, marks) if all(marks) else None
 
 
@@ -133,7 +139,7 @@ def _checksum(location: Location, stat: FileStat) -> str | None:
 def _chunks(location: Location, start: int, end: int) -> Iterator[bytes]:
     """Empty where the file has become shorter."""
     with contextlib.closing(open_source(location, "sync", (0, 0))) as reader:
-        for low, high in ranges.split(start, end, _MIB):
+        for low, high in ranges.split(start, end, MIB):
             check_cancelled()
             yield reader.read(low, high - low) if high <= reader.stat.size else b""
 
@@ -151,9 +157,9 @@ def _checksums(location: Location, size: int, like: str) -> Iterator[str]:
         yield md5(0, size).hex()
         return
     count = int(like.partition("-")[2])
-    even = -(-size // max(1, count))
-    likely = (*_USUAL_PARTS, even + -even % _MIB, -(-size // 10_000))
+    even = ceil(size / max(1, count) / MIB) * MIB
+    likely = (*_USUAL_PARTS, even, ceil(size / 10_000))
     for part in dict.fromkeys(min(size, part) for part in likely):
-        if -(-size // part) == count:
+        if ceil(size / part) == count:
             digests = b"".join(md5(*span) for span in ranges.split(0, size, part))
             yield f"{hashlib.md5(digests, usedforsecurity=False).hexdigest()}-{count}"

@@ -22,30 +22,30 @@ from tfio_fs.filesystem import (
 from tfio_fs.logic import ranges
 from tfio_fs.logic.prefetch.link import UNIT
 from tfio_fs.logic.sizes import MIB
+from tfio_fs.logic.uri import scratch_name
 from tfio_fs.reading.cached import CachedReader
 from tfio_fs.reading.sources import open_source
 from tfio_fs.reading.whole import WHOLE
 from tfio_fs.runtime.pool import check_cancelled
-from tfio_fs.trees.planning import File
+from tfio_fs.trees.planning import File, slower_store
 from tfio_fs.writing.uploads import send, start_upload, write_bytes
 
 #: Told of a source's URI, and of how many more of its bytes the target has.
 FileProgress: TypeAlias = Callable[[str, int], object]
 
 _LARGE_AT_ONCE = 6  # each is parallel in itself, and holds buffers
-_SMALL = 2 * MIB
+#: A file of up to this size is read by one request, and written by one.
+SMALL = 2 * MIB
 
 
 def each_file(call: Callable[[File], object], files: Sequence[File]) -> None:
     """The small ones many at a time, then the large ones a few at a time."""
     if files:
-        source, target = files[0].source.store, files[0].target.store
-        store = source if source.remote else target
-        large = [bool(file.stat and file.stat.size > _SMALL) for file in files]
-        for wanted, width in ((False, None), (True, _LARGE_AT_ONCE)):
-            some = [file for file, is_large in zip(files, large, strict=True) if is_large == wanted]
-            for _ in store.map(call, some, width):
-                pass
+        store = slower_store(files[0].source, files[0].target)
+        small = [file for file in files if not file.stat or file.stat.size <= SMALL]
+        large = [file for file in files if file.stat and file.stat.size > SMALL]
+        list(store.map(call, small))
+        list(store.map(call, large, _LARGE_AT_ONCE))
 
 
 def copy_file(
@@ -78,7 +78,7 @@ def copy_attributes(source: str, target: str) -> None:
 
 
 def _copy_link(source: str, target: str) -> None:
-    staged = f"{os.path.dirname(os.path.abspath(target))}/.tfio-{os.urandom(8).hex()}.tmp"
+    staged = f"{os.path.dirname(os.path.abspath(target))}/{scratch_name()}"
     try:
         os.symlink(os.readlink(source), staged)
         os.replace(staged, target)
@@ -90,22 +90,16 @@ def _copy_link(source: str, target: str) -> None:
 def _copied_within_store(
     file: File, exclusive: bool, options: Options, report: Progress, preserve: bool
 ) -> bool:
-    store = file.target.store
-    if (
-        file.source.store.plugin is store.plugin
-        and "copy" in store.offers
-        and not file.source.version_id
-    ):
-        stat = file.stat = file.stat or file.source.stat_file("copy")
-        with errors.ignoring(errors.UnimplementedError, StreamOnlyError):
-            keywords = store.options_keyword(
-                store.with_supported(options, "copy", preserve=preserve), "copy"
-            )
-            with changing(file.target, "copy"):
-                store.fs.copy(
-                    file.source.path, file.target.path, stat, exclusive, report, **keywords
-                )
-            return True
+    source, target, store = file.source, file.target, file.target.store
+    if source.store.plugin is not store.plugin or "copy" not in store.offers or source.version_id:
+        return False
+    stat = file.stat = file.stat or source.stat_file("copy")
+    options = store.with_supported(options, "copy", preserve=preserve)
+    with errors.ignoring(errors.UnimplementedError, StreamOnlyError):
+        keywords = store.options_keyword(options, "copy")
+        with changing(target, "copy"):
+            store.fs.copy(source.path, target.path, stat, exclusive, report, **keywords)
+        return True
     return False
 
 
@@ -139,7 +133,7 @@ def _stream(file: File, mode: WriteMode, options: Options, report: Progress) -> 
         return FileStat()
     size, options = reader.stat.size, _inherited(file, reader.stat, options)
     with contextlib.closing(reader), errors.reporting("copy", source.uri):
-        if size <= _SMALL:
+        if size <= SMALL:
             file.written = write_bytes(target, reader.read(0, size) if size else b"", mode, options)
             report(size)
         else:

@@ -10,9 +10,9 @@ from tfio_fs.filesystem import Entry
 from tfio_fs.runtime.pool import sleep
 from tfio_fs.trees.comparing import Judge, seconds_to_settle
 from tfio_fs.trees.inventory import Row, Rows, Select, Source, Target, add_parents
-from tfio_fs.trees.planning import batches, check_kind, check_twins, is_within
+from tfio_fs.trees.listing import batches
+from tfio_fs.trees.planning import check_file_and_directory, check_kind, is_within, slower_store
 
-_OPERATION = "sync"
 _COMPARED_AT_ONCE = 8
 
 
@@ -29,30 +29,29 @@ class Differences:
         #: Where the target has something of the other kind, each with whether a file comes.
         self.blocked: dict[str, bool] = {}
 
-        source.require("list", _OPERATION)
-        target.require("list", _OPERATION)
-        target.require("write", _OPERATION)
+        source.require("list", "sync")
+        target.require("list", "sync")
+        target.require("write", "sync")
         if is_within(target, source) or is_within(source, target):
-            raise target.error(errors.InvalidArgumentError, _OPERATION, "overlaps the source")
+            raise target.error(errors.InvalidArgumentError, "sync", "overlaps the source")
         source.changed()  # a remembered listing would hide a change
         self.judge = Judge(source, target)
-        ours, theirs = Source(source, select), Target(target, select)
-        store = source.store if source.store.remote else target.store
-        store.together(lambda: ours.survey(target), theirs.survey)
-        theirs.index()
-        self.target_exists, self.target_files = theirs.exists, len(theirs.files)
+        in_source, in_target = Source(source, select), Target(target, select)
+        slower_store(source, target).together(lambda: in_source.survey(target), in_target.survey)
+        in_target.index()
+        self.target_exists, self.target_files = in_target.exists, len(in_target.files)
 
-        unsure, pause = self._match_files(ours, theirs)
+        unsure, pause = self._match_files(in_source, in_target)
         self._settled_at = time.monotonic() + pause
         # An empty directory that only its keys imply would go with them.
-        lasting = {entry.name for entry in theirs.made} if delete else theirs.directories
+        lasting = {entry.name for entry in in_target.made} if delete else in_target.directories
         #: Outermost first, each with whether anything will be in it.
         self.missing_directories = {
             name: is_filled
-            for name, is_filled in sorted(ours.wanted.items())
-            if name not in (theirs.directories if is_filled else lasting)
+            for name, is_filled in sorted(in_source.wanted.items())
+            if name not in (in_target.directories if is_filled else lasting)
         }
-        self._check_places(ours, theirs, delete)
+        self._check_places(in_source, in_target, delete)
         if unsure:
             self.let_times_settle()
             self._compare(unsure, source)
@@ -66,33 +65,39 @@ class Differences:
         unsure, pause = Rows(), 0.0
         for page in source.files.drain():
             names = [name for name, _ in page]
-            check_twins(source.top, target.top, source.wanted.keys() & names, _OPERATION)
-            rows: dict[bool | None, list[Row]] = {True: [], False: [], None: []}
-            for (name, (old,)), new in zip(page, target.take(names), strict=True):
+            check_file_and_directory(source.top, target.top, source.wanted.keys() & names, "sync")
+            different: list[Row] = []
+            undecided: list[Row] = []
+            for (name, (original,)), copy in zip(page, target.take(names), strict=True):
                 if name in target.others:
-                    check_kind(target.top, target.others[name], True, _OPERATION)
-                if not new and name in target.directories and name not in source.wanted:
+                    check_kind(target.top, target.others[name], True, "sync")
+                if not copy and name in target.directories and name not in source.wanted:
                     self.blocked[name] = True
-                verdict = self.judge.is_same(name, old, new) if new else False
-                rows[verdict].append((name, [old, new] if new else [old]))
-            for name, stats in rows[False] + rows[None]:
+                if not copy:
+                    different.append((name, [original]))
+                elif (is_same := self.judge.is_same(name, original, copy)) is None:
+                    undecided.append((name, [original, copy]))
+                elif not is_same:
+                    different.append((name, [original, copy]))
+            for name, stats in different + undecided:
                 for top, stat in zip((source.top, target.top), stats, strict=False):
                     pause = max(pause, seconds_to_settle(top, name, stat))
-            self.copies.add(rows[False])
-            unsure.add(rows[None])
+            self.copies.add(different)
+            unsure.add(undecided)
         return unsure, pause
 
     def _check_places(self, source: Source, target: Target, delete: bool) -> None:
         """What is of the wrong kind is refused, unless it is to be deleted anyway."""
         for name in self.missing_directories:
             if name in target.others:
-                check_kind(target.top, target.others[name], False, _OPERATION)
+                check_kind(target.top, target.others[name], False, "sync")
             if name in target.files and name not in target.directories:
                 self.blocked[name] = False
         kept = self._choose_deletions(source, target) if delete else {}
         for name, file_comes in self.blocked.items():
-            if not delete or (name in kept if file_comes else not target.chooses(name)):
-                check_kind(target.top, Entry(name, file_comes), file_comes, _OPERATION)
+            stays = name in kept if file_comes else not target.chooses(name)
+            if stays or not delete:
+                check_kind(target.top, Entry(name, file_comes), file_comes, "sync")
 
     def _choose_deletions(self, source: Source, target: Target) -> dict[str, bool]:
         """Gives the directories that stay."""

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tfio_fs.access.location import Location
-from tfio_fs.filesystem import FileStat
 from tfio_fs.logic import uri as uris
 from tfio_fs.logic.pattern import RECURSIVE, Pattern
 from tfio_fs.reading.next_files import note_listing
@@ -21,14 +20,13 @@ class _Visit(NamedTuple):
     key: str = ""
 
 
-def glob(text: str, locate: Callable[[str], Location], recursive: bool = True) -> list[str]:
+def glob(text: str, locate: Callable[[str], Location], recursive: bool) -> list[str]:
     """The sorted URIs that match, spelled like the pattern."""
     rest = uris.split(text)[1]
     pattern = Pattern(rest, recursive)
     base = text[: len(text) - len(rest)] + pattern.base
     if not pattern.segments:
-        found = _find(locate(base)) if base else None
-        return [base] if found and (found.is_directory or not pattern.directories_only) else []
+        return [base] if base and _exists(locate(base), pattern.directories_only) else []
     top = locate(base or ".")
     matches: list[str] = []
     visits = [_Visit(top, pattern.start)]
@@ -48,8 +46,9 @@ def glob(text: str, locate: Callable[[str], Location], recursive: bool = True) -
     return matches if top.store.namespace.needs_directories else list(dict.fromkeys(matches))
 
 
-def _find(location: Location) -> FileStat | None:
-    return location.remembered_stat("stat", lambda: location.stat_or_none("glob"))
+def _exists(location: Location, as_directory: bool) -> bool:
+    found = location.remembered_stat("stat", lambda: location.stat_or_none("glob"))
+    return found is not None and (found.is_directory or not as_directory)
 
 
 def _respelled(location: Location, uri: str) -> Location:
@@ -63,19 +62,17 @@ def _expand(pattern: Pattern, visit: _Visit) -> tuple[list[str], list[_Visit]]:
     prefix = parts[0].prefix if len(parts) == 1 else ""
     last = positions == {pattern.end - 1}
     spelled = location.child_prefix
-    if len(parts) == 1 and parts[0].match is None and (tree is None or prefix in (".", "..")):
+    is_literal = len(parts) == 1 and parts[0].match is None
+    if is_literal and (tree is None or prefix in (".", "..")):  # it needs no listing
         plain = uris.is_plain(prefix)
         child = location.child(prefix) if plain else _respelled(location, spelled + prefix)
         if not last:
             return [], [_Visit(child, pattern.step(positions, prefix))]
-        found = _find(child)
-        fits = bool(found and (found.is_directory or not pattern.directories_only))
-        return [child.uri] if fits else [], []
-    if last and tree is None and not pattern.directories_only:
-        return [
-            spelled + name for name in filter(parts[0].match, listing.names(location, prefix))
-        ], []
-    if tree is None and RECURSIVE in parts and (flat := listing.flat(location)) is not None:
+        return [child.uri] if _exists(child, pattern.directories_only) else [], []
+    if last and tree is None and not pattern.directories_only:  # names alone will do
+        names = filter(parts[0].match, listing.names(location, prefix))
+        return [spelled + name for name in names], []
+    if tree is None and RECURSIVE in parts and (flat := listing.whole_tree(location)) is not None:
         tree, key = listing.group(flat), ""
     final = pattern.segments[-1]
     at_end = pattern.end - 1 in positions

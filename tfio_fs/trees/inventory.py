@@ -10,19 +10,17 @@ from typing import TypeAlias
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location
-from tfio_fs.filesystem import Entry, FileStat
+from tfio_fs.filesystem import Entry, FileStat, essentials
 from tfio_fs.logic import uri as uris
 from tfio_fs.logic.pattern import Filter
 from tfio_fs.runtime.pool import check_cancelled
 from tfio_fs.trees import changes, listing
-from tfio_fs.trees.planning import batches, check_names, is_within
+from tfio_fs.trees.planning import check_names, is_within
 
 #: Whether a relative path takes part. A directory's ends in a slash.
 Select: TypeAlias = Callable[[str], bool]
 #: A file's relative path, and its stat on one side or both.
 Row: TypeAlias = tuple[str, Sequence[FileStat]]
-
-_OPERATION = "sync"
 
 
 class Rows:
@@ -33,7 +31,7 @@ class Rows:
 
     def add(self, rows: Sequence[Row]) -> None:
         if rows:
-            plain = [(name, [stat[:4] for stat in stats]) for name, stats in rows]
+            plain = [(name, list(map(essentials, stats))) for name, stats in rows]
             self._pages.append(zlib.compress(pickle.dumps(plain), 1))
 
     def drain(self) -> Iterator[list[Row]]:
@@ -67,13 +65,13 @@ class _Side:
         self.directories: dict[str, bool] = {}
 
     def chooses(self, name: str, is_directory: bool = False) -> bool:
-        return not self._select or self._select(name + "/" * is_directory)
+        return not self._select or self._select(f"{name}/" if is_directory else name)
 
-    def _is_closed(self, directory: str) -> bool:
+    def _is_excluded(self, directory: str) -> bool:
         return isinstance(self._select, Filter) and self._select.excludes_all_in(directory)
 
     def _pages(self, follow_links: bool) -> Iterator[list[Entry]]:
-        for page in batches(self._entries(follow_links)):
+        for page in listing.batches(self._entries(follow_links)):
             check_cancelled()
             for entry in page:
                 add_parents(self.directories, entry.name)
@@ -90,7 +88,7 @@ class _Side:
                 return
         for level in listing.descend(top, follow_links=follow_links):
             stem = level.relative
-            level.dirs[:] = [name for name in level.dirs if not self._is_closed(stem + name)]
+            level.dirs[:] = [name for name in level.dirs if not self._is_excluded(stem + name)]
             for e in level.entries:
                 yield Entry(stem + e.name, e.is_directory, e.stat, e.is_link, e.is_special)
 
@@ -104,11 +102,11 @@ class Source(_Side):
         self.wanted: dict[str, bool] = {}
         for page in self._pages(follow_links=True):
             is_empty, page = False, list(filter(self._matters, page))
-            check_names(top, target, page, _OPERATION, keep_links=False)
+            check_names(top, target, page, "sync", keep_links=False)
             for link in (top.child(entry.name) for entry in page if entry.is_link):
                 if is_within(link, target) or is_within(target, link):
                     reason = "is a link that leads to the target"
-                    raise link.error(errors.FailedPreconditionError, _OPERATION, reason)
+                    raise link.error(errors.FailedPreconditionError, "sync", reason)
             files = [entry for entry in page if not entry.is_directory]
             each = map if all(entry.stat for entry in files) else top.store.map
             self.files.add(list(each(self._row, files)))
@@ -123,19 +121,19 @@ class Source(_Side):
 
     def _matters(self, entry: Entry) -> bool:
         if entry.is_link and entry.is_directory:
-            return not self._is_closed(entry.name)
+            return not self._is_excluded(entry.name)
         return self.chooses(entry.name, entry.is_directory)
 
     def _row(self, entry: Entry) -> Row:
-        return entry.name, [entry.stat or self.top.child(entry.name).stat_file(_OPERATION)]
+        return entry.name, [entry.stat or self.top.child(entry.name).stat_file("sync")]
 
     def check_empty(self, name: str) -> None:
         """A directory that goes away before or while it is listed looks empty, too."""
         directory = self.top.child(name) if name else self.top
-        if name and ("list_tree" in directory.store.offers or self._is_closed(name)):
+        if name and ("list_tree" in directory.store.offers or self._is_excluded(name)):
             return
-        listing.check_directory(directory, _OPERATION)
-        with errors.reporting(_OPERATION, directory.uri):
+        listing.check_directory(directory, "sync")
+        with errors.reporting("sync", directory.uri):
             if not changes.is_empty(directory):
                 raise errors.AbortedError("it changed while it was being listed")
 
@@ -152,9 +150,9 @@ class Target(_Side):
             for page in self._pages(follow_links=False):
                 self._listed.add([row for entry in page if (row := self._enter(entry))])
         self.exists = bool(self._listed or self.directories)
-        if not self.exists and (found := top.stat_if_allowed(_OPERATION)):
+        if not self.exists and (found := top.stat_if_allowed("sync")):
             if not found.is_directory:
-                raise top.error(errors.NotDirectoryError, _OPERATION, "is a file")
+                raise top.error(errors.NotDirectoryError, "sync", "is a file")
             self.exists = True
 
     def _enter(self, entry: Entry) -> Row | None:
@@ -169,10 +167,10 @@ class Target(_Side):
         return entry.name, [entry.stat] if entry.stat else []
 
     def index(self) -> None:
-        """Only after the source's listing, which holds a whole local directory at a time."""
+        """Unpack the listing. Call it after the source's survey, or their memory would add up."""
         #: Each with its packed stat, if the listing gave one. `take` removes them.
         self.files = {
-            name: pickle.dumps(stats[0][:4]) if stats else None
+            name: pickle.dumps(essentials(stats[0])) if stats else None
             for page in self._listed.drain()
             for name, stats in page
         }
@@ -184,6 +182,6 @@ class Target(_Side):
             name: FileStat(*pickle.loads(packed)) for name, packed in taken.items() if packed
         }
         unknown = [name for name in taken if name not in stats]
-        found = self.top.store.map(lambda n: self.top.child(n).stat_or_none(_OPERATION), unknown)
+        found = self.top.store.map(lambda n: self.top.child(n).stat_or_none("sync"), unknown)
         stats.update(zip(unknown, found, strict=True))
         return [stats.get(name) for name in names]

@@ -68,7 +68,7 @@ class Ledger:
 
     @contextlib.contextmanager
     def writing(self, files: int) -> Iterator[None]:
-        """Meanwhile each entry is stored at once. The target has so many `files`."""
+        """Within the block, `add` writes to the disk at once. `files` counts the target's files."""
         with errors.ignoring(OSError):
             os.makedirs(folder := _folder(), 0o700, exist_ok=True)
             self._file = file = io.FileIO(f"{folder}/{self._name}", "a")

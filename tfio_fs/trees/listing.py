@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location
@@ -14,6 +14,8 @@ from tfio_fs.filesystem import DIRECTORY, Entry, FileStat
 from tfio_fs.reading.next_files import note_listing
 from tfio_fs.runtime.pool import Task
 
+T = TypeVar("T")
+
 #: The entries of each directory in a tree, by its relative path with a final slash ("" on top).
 Tree: TypeAlias = dict[str, list[Entry]]
 OnError: TypeAlias = Callable[[OpError], object] | None
@@ -21,31 +23,36 @@ OnError: TypeAlias = Callable[[OpError], object] | None
 _ONE_PAGE = 999
 
 
-def _learned(location: Location, kind: str, *args: str) -> Iterable[Any]:
-    """A plugin's listing, from which the versions of immutable files are noted."""
+def batches(items: Iterable[T], size: int = 250) -> Iterator[list[T]]:
+    waiting = iter(items)
+    return iter(lambda: list(itertools.islice(waiting, size)), [])
+
+
+def _ask(location: Location, method: str, *args: str) -> Iterable[Any]:
+    """Call one of a plugin's listing methods, and note the versions of immutable files."""
     versions, when = location.store.versions, location.store.versions.clock
-    found: Iterable[Any] = getattr(location.store.fs, kind)(location.path, *args)
-    if kind == "list_names" or not location.touches_immutable:
+    found: Iterable[Any] = getattr(location.store.fs, method)(location.path, *args)
+    if method == "list_names" or not location.touches_immutable:
         return found
     return (versions.listed(location, entry, when) for entry in found)
 
 
-def _raw(location: Location, kind: str, *args: str) -> list:  # type: ignore[type-arg]
+def _list(location: Location, method: str, *args: str) -> list[Any]:
     """What the plugin lists; nothing if there is no such directory."""
     location.require("list", "list")
     with errors.reporting("list", location.uri), errors.ignoring(*ABSENT):
-        return location.remembered((kind, args), lambda: list(_learned(location, kind, *args)))
+        return location.remembered((method, args), lambda: list(_ask(location, method, *args)))
     return []
 
 
 def entries(location: Location, prefix: str = "") -> list[Entry]:
-    return _raw(location, "list_dir", prefix)
+    return _list(location, "list_dir", prefix)
 
 
 def names(location: Location, prefix: str = "") -> list[str]:
     if "list_names" in location.store.offers:
         with errors.ignoring(errors.UnimplementedError):
-            return _raw(location, "list_names")
+            return _list(location, "list_names")
     return [entry.name for entry in entries(location, prefix) if entry.name]
 
 
@@ -63,13 +70,13 @@ def listdir(location: Location) -> list[str]:
     return found
 
 
-def flat(location: Location, limit: int | None = None) -> list[Entry] | None:
+def whole_tree(location: Location, limit: int | None = None) -> list[Entry] | None:
     """`list_tree`, if it is offered and has fewer than `limit` entries."""
     if "list_tree" not in location.store.offers:
         return None
     with errors.ignoring(errors.UnimplementedError), errors.reporting("list", location.uri):
         with errors.ignoring(*ABSENT):
-            found = list(itertools.islice(_learned(location, "list_tree"), limit))
+            found = list(itertools.islice(_ask(location, "list_tree"), limit))
             return None if len(found) == limit else found
         return []
     return None
@@ -77,10 +84,11 @@ def flat(location: Location, limit: int | None = None) -> list[Entry] | None:
 
 def scan(top: Location, recursive: bool, prefix: str) -> Iterator[tuple[str, FileStat]]:
     top.require("list", "scan")
-    is_empty, found = True, below(top, False) if recursive else _lazily(top, prefix)
+    is_empty = True
+    found = _descendants(top) if recursive else _children(top, prefix)
     order = note_listing(top, "")
     with errors.reporting("scan", top.uri):
-        for page in pages(entry for entry in found if entry.name.startswith(prefix)):
+        for page in batches(entry for entry in found if entry.name.startswith(prefix)):
             is_empty = False
             if order:
                 order.add(entry.name for entry in page if not entry.is_directory)
@@ -93,25 +101,21 @@ def scan(top: Location, recursive: bool, prefix: str) -> Iterator[tuple[str, Fil
         check_directory(top, "scan")
 
 
-def pages(found: Iterator[Entry]) -> Iterator[list[Entry]]:
-    return iter(lambda: list(itertools.islice(found, 250)), [])
-
-
-def _lazily(location: Location, prefix: str) -> Iterator[Entry]:
+def _children(location: Location, prefix: str) -> Iterator[Entry]:
     with errors.ignoring(*ABSENT):
         if location.store.metadata is None:
-            found = _learned(location, "list_dir", prefix)
+            found = _ask(location, "list_dir", prefix)
         else:
             found = entries(location, prefix)
         yield from found
 
 
-def below(top: Location, follow_links: bool) -> Iterator[Entry]:
+def _descendants(top: Location) -> Iterator[Entry]:
     """Lazily. Each directory comes once, before what is in it, even if only its keys imply it."""
     if "list_tree" in top.store.offers:
         with errors.ignoring(errors.UnimplementedError), errors.reporting("list", top.uri):
             seen = {""}
-            for entry in _learned(top, "list_tree"):
+            for entry in _ask(top, "list_tree"):
                 unseen = []
                 name = entry.name if entry.is_directory else entry.name.rpartition("/")[0]
                 while name not in seen:
@@ -122,15 +126,16 @@ def below(top: Location, follow_links: bool) -> Iterator[Entry]:
                 if not entry.is_directory:
                     yield entry
             return
-    yield from _by_levels(top, follow_links, None)
+    yield from _by_levels(top, follow_links=False, onerror=None)
 
 
 def _stat_of(top: Location, entry: Entry) -> FileStat | None:
     """None if it has gone since it was listed."""
-    if not entry.is_link:
-        known = entry.stat or (DIRECTORY if entry.is_directory else None)
-        return known or top.child(entry.name).stat_or_none("scan")
-    return stat_link(top.child(entry.name))
+    if entry.is_link:
+        return stat_link(top.child(entry.name))
+    if entry.stat:
+        return entry.stat
+    return DIRECTORY if entry.is_directory else top.child(entry.name).stat_or_none("scan")
 
 
 def stat_link(link: Location) -> FileStat:
@@ -140,6 +145,7 @@ def stat_link(link: Location) -> FileStat:
 
 
 def group(found: Iterable[Entry]) -> Tree:
+    """Sort entries that are named by relative path into their directories."""
     tree: Tree = {"": []}
 
     def directory(path: str) -> list[Entry]:
@@ -149,7 +155,8 @@ def group(found: Iterable[Entry]) -> Tree:
             path = path[: path.rfind("/", 0, -1) + 1]
         for child in reversed(missing):
             tree[path].append(Entry(child[len(path) : -1], True))
-            tree[path := child] = []
+            tree[child] = []
+            path = child
         return tree[path]
 
     for entry in found:
@@ -173,6 +180,8 @@ class Level(NamedTuple):
 
 
 class _Pending:
+    """A directory that a descent has yet to visit."""
+
     __slots__ = ("key", "links", "location", "relative", "task", "tree")
 
     def __init__(self, location: Location, relative: str, links: frozenset[str | None]) -> None:
@@ -183,9 +192,9 @@ class _Pending:
         self.task: Task[Tree] | None = None
 
 
-def _look(location: Location) -> Tree:
+def _list_level(location: Location) -> Tree:
     """A small tree comes whole in one request; a large one, a directory at a time."""
-    found = flat(location, _ONE_PAGE) if location.store.metadata is None else None
+    found = whole_tree(location, _ONE_PAGE) if location.store.metadata is None else None
     return {"": entries(location)} if found is None else group(found)
 
 
@@ -204,7 +213,7 @@ def descend(
             yield here
             continue
         try:
-            tree = here.tree or (here.task.result() if here.task else _look(here.location))
+            tree = here.tree or (here.task.result() if here.task else _list_level(here.location))
             if not tree[here.key] and not here.relative:
                 check_directory(top)
         except OpError as error:
@@ -232,7 +241,7 @@ def descend(
         if pool:
             for near in reversed(stack[-pool.size :]):
                 if isinstance(near, _Pending) and not (near.tree or near.task):
-                    near.task = pool.submit(partial(_look, near.location))
+                    near.task = pool.submit(partial(_list_level, near.location))
 
 
 def walk(
@@ -250,7 +259,7 @@ def walk(
             spelled = level.location.child_prefix
             cut = spelled.rstrip("/").rfind("/")
             uri, files = spelled[:cut], [spelled[cut + 1 :] + name for name in files]
-            yield uri + "/" * uri.endswith(":/"), [], files
+            yield f"{uri}/" if uri.endswith(":/") else uri, [], files
         elif "" in dirs:
             named = [name for name in dirs if name]
             yield uri, named, files
@@ -261,13 +270,13 @@ def walk(
 
 def everything(top: Location, follow_links: bool = False, onerror: OnError = None) -> list[Entry]:
     """All that is below a directory, by relative path. Implied directories may be left out."""
-    found = flat(top)
+    found = whole_tree(top)
     return list(_by_levels(top, follow_links, onerror)) if found is None else found
 
 
 def _by_levels(top: Location, follow_links: bool, onerror: OnError) -> Iterator[Entry]:
     return (
         Entry(level.relative + e.name, e.is_directory, e.stat, e.is_link, e.is_special)
-        for level in descend(top, True, onerror, follow_links)
+        for level in descend(top, onerror=onerror, follow_links=follow_links)
         for e in level.entries
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import json
 import os
 import shutil
@@ -72,7 +71,7 @@ def for_reading(location: Location, on_disk: OnDisk) -> Iterator[str]:
 
 
 def _files(location: Location, stat: FileStat) -> dict[str, FileStat]:
-    """By what follows the location's own name."""
+    """The stat of each file, by what follows the location's name: `/a/b`, or "" for itself."""
     if not stat.is_directory:
         return {"": stat}
     found = listing.scan(location, recursive=True, prefix="")
@@ -83,15 +82,17 @@ def _files(location: Location, stat: FileStat) -> dict[str, FileStat]:
 def _download(
     source: Location, stat: FileStat, files: dict[str, FileStat], target: Location
 ) -> None:
-    store = copy.copy(source.store)
-    store.disk = None  # or it would be on the disk twice
-    source = Location(store, source.path, source.uri)
-    how, trees, copies = Transfer(_OPERATION), [], [File(source, target, stat)]
+    source = source.with_own_store()
+    source.store.disk = None  # or it would be on the disk twice
     if stat.is_directory:
-        trees, copies = [Tree(source, target)], []
-        trees[0].survey(_OPERATION, "replace", keep_links=False)
-    how.copy(copies, trees)
-    done = {file.target.path[len(target.path) :]: file for file in copies or trees[0].files}
+        tree = Tree(source, target)
+        tree.survey(_OPERATION, "replace", keep_links=False)
+        Transfer(_OPERATION).copy([], [tree])
+        copies = tree.files
+    else:
+        copies = [File(source, target, stat)]
+        Transfer(_OPERATION).copy(copies, [])
+    done = {file.target.path[len(target.path) :]: file for file in copies}
     for below in done.keys() | files.keys():
         copied = below in done and below in files and done[below].stat
         if not (copied and copied.same_version(files[below])):

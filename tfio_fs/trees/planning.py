@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Literal, TypeAlias, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeAlias
 
 from tfio_fs import errors
-from tfio_fs.access.location import Location
+from tfio_fs.access.location import Location, Store
 from tfio_fs.filesystem import Entry, FileStat
 from tfio_fs.logic import uri as uris
 from tfio_fs.trees import changes, listing
-
-T = TypeVar("T")
 
 #: What to do about a file that is in the way.
 Existing: TypeAlias = Literal["replace", "refuse", "skip"]
 
 
-def batches(items: Iterable[T], size: int = 250) -> Iterator[list[T]]:
-    waiting = iter(items)
-    return iter(lambda: list(islice(waiting, size)), [])
+def slower_store(source: Location, target: Location) -> Store:
+    """The one whose `map` to use: work is parallel if either side is remote."""
+    return source.store if source.store.remote else target.store
 
 
 def real(location: Location) -> str:
+    """Its one spelling, with a final slash, so that `startswith` compares whole names."""
     return location.store.fs.real_path(location.path).rstrip("/") + "/"
 
 
@@ -55,6 +53,12 @@ class File:
         self.is_new = False
         #: The copy's stat, if the store gave it.
         self.written: FileStat | None = None
+
+    def stat_source(self, operation: str) -> None:
+        if self.is_link:
+            self.stat = FileStat()
+        elif self.stat is None:
+            self.stat = self.source.stat_file(operation)
 
 
 class Tree:
@@ -88,7 +92,7 @@ class Tree:
 
     def survey(self, operation: str, existing: Existing, keep_links: bool) -> None:
         source, target = self.source, self.target
-        found, present = self.list_both(operation, keep_links)
+        found, present = self._list_both(operation, keep_links)
         check_names(source, target, found, operation, keep_links)
         layout, self.is_empty = listing.group(found), not found
         self.directories = {path[:-1]: bool(layout[path]) for path in sorted(layout) if path}
@@ -97,7 +101,7 @@ class Tree:
                 errors.InvalidArgumentError, operation, "would write into the source"
             )
         files = {entry.name: entry for entry in found if not entry.is_directory}
-        check_twins(source, target, files.keys() & self.directories.keys(), operation)
+        check_file_and_directory(source, target, files.keys() & self.directories.keys(), operation)
         if existing == "skip":  # nothing is written there, so it does not matter where a link leads
             for entry in present:
                 if entry.is_link:
@@ -113,15 +117,13 @@ class Tree:
         def planned(entry: Entry) -> File:
             file = File(source.child(entry.name), target.child(entry.name), entry.stat)
             file.is_link = keep_links and entry.is_link
-            file.stat = (
-                FileStat() if file.is_link else file.stat or file.source.stat_file(operation)
-            )
+            file.stat_source(operation)
             return file
 
         each = map if all(entry.stat for entry in files.values()) else source.store.map
         self.files = list(each(planned, files.values()))
 
-    def list_both(self, operation: str, keep_links: bool) -> tuple[list[Entry], list[Entry]]:
+    def _list_both(self, operation: str, keep_links: bool) -> tuple[list[Entry], list[Entry]]:
         """All that is in the source, and in the target."""
         source, target = self.source, self.target
         target.require("write", operation)
@@ -132,8 +134,9 @@ class Tree:
             found = listing.everything(source, follow_links=not keep_links)
             if not found:
                 listing.check_directory(source, operation)
-            for entry in found if keep_links else ():
-                entry.is_directory &= not entry.is_link
+            for entry in found:
+                if keep_links and entry.is_link:
+                    entry.is_directory = False
             return found
 
         def in_target() -> list[Entry]:
@@ -141,8 +144,7 @@ class Tree:
                 return listing.everything(target) if "list" in target.store.offers else []
             return []
 
-        store = source.store if source.store.remote else target.store
-        found, present, old = store.together(
+        found, present, old = slower_store(source, target).together(
             in_source, in_target, lambda: target.stat_if_allowed(operation)
         )
         if old and not old.is_directory:
@@ -159,11 +161,13 @@ class Tree:
         for entry in present + [Entry(name, True) for name in implied]:
             if entry.name in files or entry.name in self.directories:
                 check_kind(self.target, entry, entry.name in files, operation)
-                replaced += [entry.name] * (not entry.is_directory)
+                if not entry.is_directory:
+                    replaced.append(entry.name)
         return replaced
 
 
 def check_kind(target: Location, present: Entry, file_comes: bool, operation: str) -> None:
+    """Refuse to put a file, or else a directory, where the target has another kind of thing."""
     cls: type[errors.OpError]
     if present.is_link:
         cls, reason = errors.FailedPreconditionError, "is a link, which may lead out of the tree"
@@ -178,8 +182,10 @@ def check_kind(target: Location, present: Entry, file_comes: bool, operation: st
     raise target.child(present.name).error(cls, operation, reason)
 
 
-def check_twins(source: Location, target: Location, names: Iterable[str], operation: str) -> None:
-    """For the names that are a file's and a directory's at once, as a flat store allows."""
+def check_file_and_directory(
+    source: Location, target: Location, names: Iterable[str], operation: str
+) -> None:
+    """Refuse `names`, which are a file's and a directory's at once, unless the target is flat."""
     if target.store.namespace.needs_directories:
         for name in names:
             reason = "is both a file and a directory, which the target cannot hold"
@@ -193,10 +199,9 @@ def check_names(
         if not uris.is_plain(entry.name):
             reason = "this key is not a clean path, so it has no safe place in a copy of the tree"
             raise source.child(entry.name).error(errors.InvalidArgumentError, operation, reason)
-        followed = entry.is_link and not keep_links
-        if (entry.is_special and (followed or not entry.is_link)) or (
-            followed and entry.is_directory and _loops(source, entry.name)
-        ):
+        is_kept_link = entry.is_link and keep_links
+        may_loop = entry.is_link and entry.is_directory
+        if not is_kept_link and (entry.is_special or (may_loop and _loops(source, entry.name))):
             reason = "is a pipe, a device, or a link to a directory that holds it"
             raise source.child(entry.name).error(errors.FailedPreconditionError, operation, reason)
         child = target.child(entry.name)

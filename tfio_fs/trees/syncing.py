@@ -1,12 +1,11 @@
 """Making one tree like another, by copying only what differs.
 
-All is copied before anything is deleted. So what takes the place of something of the other kind, as
-a file may a directory's, waits in a hidden directory of the target until that place is free.
+All is copied before anything is deleted. So a file that is to replace a directory, or the reverse,
+waits in a hidden directory of the target until its place is free.
 """
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -14,16 +13,17 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from tfio_fs import errors
 from tfio_fs.access.location import Location, changing
 from tfio_fs.filesystem import Entry, FileStat
+from tfio_fs.logic.uri import scratch_name
 from tfio_fs.trees import changes
-from tfio_fs.trees.planning import File, Tree, batches
+from tfio_fs.trees.copying import SMALL
+from tfio_fs.trees.listing import batches
+from tfio_fs.trees.planning import File, Tree
 from tfio_fs.trees.transfer import Transfer
 
 if TYPE_CHECKING:
     from tfio_fs.trees.inventory import Row
 
-_OPERATION = "sync"
 _FILES_AT_ONCE = 10_000
-_ONE_REQUEST = 2 << 20
 
 
 class Change(NamedTuple):
@@ -41,9 +41,9 @@ class Sync:
         self, source: Location, target: Location, select: Callable[[str], bool] | None
     ) -> None:
         self._source, self._target, self._select = source, target, select
-        self._stage = target.child(f".tfio-{os.urandom(8).hex()}.tmp")
+        self._stage = target.child(scratch_name())
         # For small files, which would only fill the cache: they need no read-ahead.
-        self._uncached = Location(copy.copy(source.store), source.path, source.uri)
+        self._uncached = source.with_own_store()
         self._uncached.store.cached = False
 
     def plan(self, delete: bool) -> list[Change]:
@@ -66,15 +66,15 @@ class Sync:
             self._make_directories(how)
             found.let_times_settle()
             with found.judge.ledger.writing(found.target_files):
-                for name, (old, new) in found.verified:
-                    self._accept(name, old, new)
+                for name, (original, copy) in found.verified:
+                    self._accept(name, original, copy)
                 for rows in batches(found.copies, _FILES_AT_ONCE):
                     self._copy(rows, how)
             for rows in batches(found.deletions, _FILES_AT_ONCE):
                 self._delete([Entry(name) for name, _ in rows])
             self._delete(found.extra_directories)
             waiting = [(self._stage.child(n), target.child(n), None) for n in found.blocked]
-            Transfer(_OPERATION, moves=True).many(waiting)
+            Transfer("sync", moves=True).many(waiting)
         finally:
             if found.blocked:
                 with errors.ignoring(OSError):
@@ -102,7 +102,7 @@ class Sync:
     def _copy(self, rows: list[Row], how: Transfer) -> None:
         listed: dict[File, tuple[str, FileStat]] = {}
         for name, (stat, *_) in rows:
-            source = self._source if stat.size > _ONE_REQUEST else self._uncached
+            source = self._source if stat.size > SMALL else self._uncached
             target = self._stage if self._must_wait(name) else self._target
             listed[File(source.child(name), target.child(name), stat)] = name, stat
 
@@ -113,23 +113,24 @@ class Sync:
 
         how.copy_files(list(listed), in_tree=True, then=finish)
 
-    def _accept(self, name: str, old: FileStat, new: FileStat) -> None:
-        """A file that is right already is left as a copy of it would be."""
+    def _accept(self, name: str, original: FileStat, copy: FileStat) -> None:
+        """For a file that was found equal: give it the source's time, and note it in the ledger."""
         target = self._target.child(name)
         if target.os_path:
-            if not target.stat_file(_OPERATION).same_version(new):
+            if not target.stat_file("sync").same_version(copy):
                 return
-            _keep_time(target, old)
-            new = target.stat_file(_OPERATION)
-        self._found.judge.remember(name, old, new)
+            _keep_time(target, original)
+            copy = target.stat_file("sync")
+        self._found.judge.remember(name, original, copy)
 
     def _delete(self, entries: list[Entry]) -> None:
-        with changing(target := self._target, _OPERATION):
-            for entry, error in list(changes.delete_in_order(target, entries, set())):
-                raise errors.convert(error, _OPERATION, target.child(entry.name).uri)
+        with changing(self._target, "sync"):
+            if failures := list(changes.delete_in_order(self._target, entries, set())):
+                entry, error = failures[0]
+                raise errors.convert(error, "sync", self._target.child(entry.name).uri)
 
 
 def _keep_time(target: Location, source: FileStat) -> None:
     if (path := target.os_path) and source.mtime_ns:
-        with changing(target, _OPERATION), errors.ignoring(PermissionError):  # another user's file
+        with changing(target, "sync"), errors.ignoring(PermissionError):  # another user's file
             os.utime(path, ns=(source.mtime_ns, source.mtime_ns))

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location, changing
-from tfio_fs.filesystem import NO_OPTIONS, FileStat, Options
+from tfio_fs.filesystem import NO_OPTIONS, FileStat, Options, essentials
 from tfio_fs.logic import uri as uris
 from tfio_fs.trees import changes, listing
 from tfio_fs.trees.copying import FileProgress, copy_attributes, copy_file, each_file
@@ -21,6 +21,7 @@ from tfio_fs.trees.planning import (
     check_moved_trees,
     is_same,
     shares_store,
+    slower_store,
 )
 
 _WIND_DOWN_SECONDS = 1.0
@@ -45,7 +46,7 @@ class Transfer(NamedTuple):
         """Files and trees."""
         if pairs:
             source, target, _ = pairs[0]
-            store = source.store if source.store.remote else target.store
+            store = slower_store(source, target)
             self._run(list(store.map(lambda pair: self._file_or_tree(*pair), pairs)))
 
     def file(self, source: Location, target: Location) -> None:
@@ -84,6 +85,7 @@ class Transfer(NamedTuple):
         stat: FileStat | None,
         as_plain_write: bool = False,
     ) -> File | None:
+        """None if there is nothing to do. A plain write does not look at a flat store first."""
         operation = self.operation
         if uris.names_directory(target.uri):
             if not uris.is_plain(source.name):
@@ -97,9 +99,6 @@ class Transfer(NamedTuple):
             file.is_link = source.is_link(operation)  # it may lead to a directory, or nowhere
         target.require("write", operation)
 
-        def check_source() -> None:
-            file.stat = FileStat() if file.is_link else file.stat or source.stat_file(operation)
-
         def check_target() -> FileStat | None:
             namespace = target.store.namespace
             if self.moves or self.existing != "replace":
@@ -112,7 +111,7 @@ class Transfer(NamedTuple):
             return None
 
         if self.moves or shares_store(source, target):
-            _, old = target.store.together(check_source, check_target)
+            _, old = target.store.together(lambda: file.stat_source(operation), check_target)
             changes_it = source.version_id or self.options != NO_OPTIONS
             if not (self.moves or changes_it) and is_same(source, target):
                 return None
@@ -120,9 +119,9 @@ class Transfer(NamedTuple):
             try:
                 old = check_target()
             except errors.OpError:
-                check_source()  # its fault comes first
+                file.stat_source(operation)  # the source's fault comes first
                 raise
-        looks_same = old and old.version and file.stat and old[:4] == file.stat[:4]
+        looks_same = old and old.version and file.stat and essentials(old) == essentials(file.stat)
         if self.moves and looks_same and source.path == target.path and not is_same(source, target):
             reason = "the target looks like the same file under another scheme"
             raise source.error(errors.FailedPreconditionError, operation, reason)
@@ -170,23 +169,24 @@ class Transfer(NamedTuple):
                     copy_attributes(source, target)
 
     def copy_files(
-        self, files: list[File], in_tree: bool, then: Callable[[File], object] = bool
+        self, files: list[File], in_tree: bool, then: Callable[[File], object] | None = None
     ) -> None:
         skipped = [errors.AlreadyExistsError] if self.existing == "skip" and not self.moves else []
-
         under_way: set[File] = set()
 
         def one(file: File) -> None:
             source, store = file.source, file.target.store
             preserve = self.moves or (in_tree and source.os_path is not None)
-            # Within an object store, one winner costs several requests for each file of a tree.
+            # An exclusive copy within an object store takes several requests. For the files of a
+            # tree, the check by its listing has to do.
             checked = in_tree and store.remote and source.store.plugin is store.plugin
             exclusive = self.existing != "replace" and not checked
             try:
                 under_way.add(file)
                 with errors.ignoring(*skipped), errors.reporting(self.operation, file.target.uri):
                     copy_file(file, exclusive, self.options, self.progress, preserve)
-                    then(file)
+                    if then:
+                        then(file)
             finally:
                 under_way.discard(file)
 
@@ -209,7 +209,7 @@ class Transfer(NamedTuple):
         names = [name for name, is_filled in tree.directories.items() if needed or not is_filled]
         each = map if needed else store.map
         list(each(lambda name: changes.make_dir(tree.target.child(name), self.operation), names))
-        # What is private is so from the start.
+        # Now, so that no one can look into the copy of a private directory while it fills.
         for source, target in _local_directories(tree, imitate_top):
             with errors.reporting(self.operation, target), errors.ignoring(PermissionError):
                 os.chmod(target, os.stat(source).st_mode | 0o700)
@@ -232,9 +232,12 @@ class Transfer(NamedTuple):
                 keyword = source.store.options_keyword(options, "rename")
                 source.store.fs.rename(source.path, target.path, **keyword)
                 return True
-        if isinstance(step, File) and step.is_link and not (source.os_path and target.os_path):
+        if isinstance(step, File) and step.is_link:
+            if source.os_path and target.os_path:
+                return False
+            # Only a local link can be made again. Otherwise, copy the file that it leads to.
             step.is_link, step.stat = False, source.stat_file(self.operation)
-        return not (isinstance(step, File) and step.is_link) and is_same(source, target)
+        return is_same(source, target)
 
     def _check_unchanged(
         self, source: Location, copied: FileStat | None, now: FileStat | None
