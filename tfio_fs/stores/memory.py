@@ -36,14 +36,15 @@ def _error(number: int) -> OSError:
 class _Node:
     __slots__ = ("children", "chunks", "stat")
 
-    def __init__(self, data: bytes | None, stat: FileStat | None = None) -> None:
+    def __init__(self, data: bytes = b"", stat: FileStat | None = None) -> None:
+        """With no `stat`, a new directory."""
         self.children: dict[str, _Node] = {}
-        self.chunks = [data or b""]  # joined when read, so that appending stays linear
+        self.chunks = [data]  # joined when read, so that appending stays linear
         self.stat = stat or FileStat(0, time.time_ns(), True)
 
 
 def _file_stat(size: int, options: Options, old: FileStat = DIRECTORY) -> FileStat:
-    """What `options` leaves open is as in `old`."""
+    """A new version. A type or metadata that `options` does not set is kept from `old`."""
     metadata = old.metadata if options.metadata is None else options.metadata
     content_type = options.content_type or old.content_type
     return FileStat(size, time.time_ns(), False, str(next(_versions)), content_type, metadata)
@@ -61,7 +62,7 @@ class MemoryFileSystem(FileSystem):
 
     def __init__(self) -> None:
         self._lock = fork.lock()
-        self._nodes = {"/": _Node(None)}
+        self._nodes = {"/": _Node()}
         self._token = os.urandom(16)
         _instances[self._token] = self
 
@@ -159,7 +160,7 @@ class MemoryFileSystem(FileSystem):
         with self._lock:
             if path in self._nodes:
                 raise _error(errno.EEXIST)
-            self._attach(path, _Node(None))
+            self._attach(path, _Node())
 
     def remove_dir(self, path: str) -> None:
         with self._lock:

@@ -107,18 +107,18 @@ def _describe(reply: Reply, size: int) -> FileStat:
     tag = reply.headers.get("etag", "")
     version = tag if tag and not tag.startswith("W/") else None  # a weak one vouches for no bytes
     mtime = http_time(reply.headers.get("last-modified"))
-    return FileStat(
-        size, mtime, False, version, reply.headers.get("content-type"), {}, None, {"etag": tag}
-    )
+    content_type = reply.headers.get("content-type")
+    return FileStat(size, mtime, False, version, content_type, details={"etag": tag})
 
 
 class _Resource:
     """One handle's URL. If the server ignores Range, it is downloaded once, to a temporary file."""
 
+    _whole: tuple[IO[bytes], FileStat] | None = None
+
     def __init__(self, fs: HttpFileSystem, url: str) -> None:
         self._request = partial(fs.request, "GET", url)
         self.retry = fs._server(url)[1].call
-        self._whole: tuple[IO[bytes], FileStat] | None = None
         self._ranges_work = False
         self.after_fork()
         fork.repair(self)
@@ -127,8 +127,8 @@ class _Resource:
         self._lock = RLock()
 
     def __del__(self) -> None:
-        if getattr(self, "_whole", None):
-            self._whole[0].close()  # type: ignore[index]
+        if self._whole:
+            self._whole[0].close()
 
     def describe(self) -> FileStat:
         with errors.ignoring(EOFError):
@@ -138,7 +138,7 @@ class _Resource:
         return self.retry(lambda: self._keep(self._request({})))[1]
 
     def get(self, offset: int, n: int, options: Options) -> Download | None:
-        # Until it is known, parallel requests could each bring the whole file.
+        # Until ranges are known to work, parallel requests could each bring the whole file.
         with contextlib.nullcontext() if self._ranges_work else self._lock:
             if self._whole is None:
                 # Each reply's version is checked. Some caches mishandle If-Match.

@@ -46,7 +46,7 @@ def padded(layout: Layout) -> Layout:
     empty = [
         name
         for name in (layout or [""])
-        if name[-1:] in "/"
+        if (not name or name.endswith("/"))
         and not any(other != name and other.startswith(name) for other in layout)
     ]
     return files_only(layout) | {name + KEEP: b"" for name in empty}

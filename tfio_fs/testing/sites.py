@@ -220,7 +220,8 @@ class Site:
     def _probe(self, uri: str) -> Iterable[str]:
         for known in sorted(self._used):
             if known.startswith(f"{uri}/") and self.env.exists(known):
-                yield known.removeprefix(f"{uri}/") + "/" * self.env.isdir(known)
+                name = known.removeprefix(f"{uri}/")
+                yield f"{name}/" if self.env.isdir(known) else name
 
 
 @contextlib.contextmanager

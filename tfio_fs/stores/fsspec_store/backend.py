@@ -42,6 +42,7 @@ class Backend:
 
     @classmethod
     def of(cls, fs: Any) -> Backend:
+        """For an instance that the user has made."""
         made = cls(type(fs), fs.storage_args, fs.storage_options)
         made._given = made._fs = fs
         return _by_instance.setdefault(id(fs), made)
@@ -68,7 +69,8 @@ class Backend:
     def fs(self) -> Any:
         if (fs := self._fs) is None:
             with self._lock:
-                fs = self._fs = self._make() if self._fs is None else self._fs
+                if (fs := self._fs) is None:
+                    fs = self._fs = self._make()
         return fs
 
     def _make(self) -> Any:

@@ -29,11 +29,8 @@ class CloudStore(ObjectStore):
     ) -> None:
         if not self._copies_with(options):
             return super().copy(source, target, stat, exclusive, progress, options)
-        old, new, options = (
-            self._key(source),
-            self._key(target),
-            options._replace(exclusive=exclusive),
-        )
+        old, new = self._key(source), self._key(target)
+        options = options._replace(exclusive=exclusive)
         self._calls.retry(
             new, lambda: self.copy_object(old, new, stat, options), repeatable=not exclusive
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import ssl
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import IO, Any
 
 from tfio_fs import errors
 from tfio_fs.filesystem import WriteMode
+from tfio_fs.logic.uri import scratch_name
 from tfio_fs.runtime.pool import context
 from tfio_fs.runtime.retry import PASSING
 from tfio_fs.stores.fsspec_store.failures import as_status
@@ -22,7 +22,7 @@ _BROKEN = (EOFError, ConnectionError, ssl.SSLError)
 
 def beside(name: str, mark: str = "") -> str:
     """A hidden name in the same directory."""
-    return f"{name.rpartition('/')[0]}/.tfio-{mark or os.urandom(8).hex()}.tmp"
+    return f"{name.rpartition('/')[0]}/{scratch_name(mark)}"
 
 
 class ConnectedStore(GenericStore):

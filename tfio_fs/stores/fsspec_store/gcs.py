@@ -116,15 +116,17 @@ class GcsStore(CloudStore):
         body: bytes = b"",
         **query: object,
     ) -> Reply:
-        fs, asked = self._backend.fs, dict[str, str]()
+        fs = self._backend.fs
+        asked: dict[str, str] = {}
         with as_status():
             fs.credentials.apply(asked)
         asked |= {"host": self._endpoint.host, "user-agent": "tfio_fs", **headers}
-        asked |= {} if method == "GET" else {"content-length": str(len(body))}
+        if method != "GET":
+            asked["content-length"] = str(len(body))
         if payer := fs.requester_pays:
             query["userProject"] = payer if isinstance(payer, str) else fs.project
         if given := {name: value for name, value in query.items() if value is not None}:
-            target += "?&"["?" in target] + urlencode(given, quote_via=quote)
+            target += ("&" if "?" in target else "?") + urlencode(given, quote_via=quote)
         if target.startswith("/"):
             target = urlsplit(self._location).path + target
         else:  # the URL of an upload
@@ -260,7 +262,8 @@ class GcsStore(CloudStore):
             resource = {}  # which has the server copy the source's
         query = {"sourceGeneration": stat.version, "destinationKmsKeyName": kms_key}
         query["ifGenerationMatch"] = "0" if options.exclusive else None
-        address, done = f"{_API}{_address(source)}/rewriteTo/{_address(target)}", dict[str, Any]()
+        address = f"{_API}{_address(source)}/rewriteTo/{_address(target)}"
+        done: dict[str, Any] = {}
         try:
             while not done.get("done"):  # between regions or storage classes, it takes several
                 query["rewriteToken"] = done.get("rewriteToken")

@@ -73,8 +73,9 @@ class GenericStore(FileSystem):
         if self._posix:
             return super().offers()
         # s3fs keeps the slash that ends a marker's name. Others would take `d/` for the file `d`.
-        has_markers = "s3" in protocols_of(self._backend.cls)
-        return super().offers() - {"append", *([] if has_markers else ["directories"])}
+        if "s3" in protocols_of(self._backend.cls):
+            return super().offers() - {"append"}
+        return super().offers() - {"append", "directories"}
 
     # Names
 
@@ -97,10 +98,11 @@ class GenericStore(FileSystem):
 
     def locate(self, path: str) -> tuple[Backend, str]:
         """The backend that has this path, and what it calls it."""
-        if self._by_url:
-            server, _, name = path[1:].partition("/")
-            return self._servers[server] if server else self._backend, "/" * self._absolute + name
-        return self._backend, path if self._absolute else path[1:]
+        backend, name = self._backend, path[1:]
+        if self._by_url and name:
+            server, _, name = name.partition("/")
+            backend = self._servers[server]
+        return backend, f"/{name}" if self._absolute else name
 
     def check_name(self, path: str) -> None:
         name = self.locate(path)[1].strip("/")

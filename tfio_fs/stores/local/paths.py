@@ -1,4 +1,4 @@
-"""The questions of `os.path`, which would take a user's alarm for the answer "no"."""
+"""Like `os.path`, whose functions would swallow the TimeoutError that a user's alarm raises."""
 
 from __future__ import annotations
 

@@ -16,6 +16,7 @@ from typing import IO
 
 from tfio_fs import errors
 from tfio_fs.filesystem import FileStat, Upload, WriteMode
+from tfio_fs.logic.uri import scratch_name
 from tfio_fs.runtime.descriptors import UNNAMED, open_owned, temporary_file
 from tfio_fs.runtime.pool import sleep
 from tfio_fs.stores.local import paths
@@ -26,8 +27,9 @@ _CHUNK = 8 << 20
 _LOCK_SECONDS = 10.0
 #: Names that stand for an open file or a setting, which has to stay the same one.
 _SPECIAL = ("/dev/std", "/dev/fd/", "/proc/", "/sys/")
-#: The file is mounted alone, the directory is sticky or closed, or the filesystem lacks the call.
-_NOT_HERE = {
+#: These say that the file can only be written in place: it is mounted alone, its directory is
+#: sticky or closed, or the filesystem lacks the call.
+_ONLY_IN_PLACE = {
     *(errno.EBUSY, errno.EXDEV, errno.EPERM, errno.EACCES, errno.EROFS),
     *(errno.ENOTSUP, errno.ENOSYS, errno.EINVAL),
 }
@@ -40,9 +42,9 @@ def _stat_or_none(path: str) -> os.stat_result | None:
     return None
 
 
-def _unless_not_here(error: OSError) -> None:
+def _raise_unless_only_in_place(error: OSError) -> None:
     errors.raise_interruption(error)
-    if error.errno not in _NOT_HERE:
+    if error.errno not in _ONLY_IN_PLACE:
         raise error
 
 
@@ -150,9 +152,10 @@ class _Replacement(Upload):
         self, path: str, exclusive: bool, if_version: str | None, old: os.stat_result | None
     ) -> None:
         self._path, self._exclusive, self._if_version, self._old = path, exclusive, if_version, old
-        self._staged = f"{os.path.dirname(path)}/.tfio-{os.urandom(8).hex()}.tmp"
+        self._staged = f"{os.path.dirname(path)}/{scratch_name()}"
         self._process = os.getpid()
-        self._named = self._renames = False  # whether `_staged` may exist, and may become the file
+        self._named = False  # `_staged` may exist
+        self._renames = False  # the staged file is fit to become the target
         self.file = io.BytesIO()
 
     def stage(self, permissions: int, beside: bool) -> None:
@@ -163,7 +166,7 @@ class _Replacement(Upload):
                 self.file = temporary_file()
         except OSError as error:
             self.abort()
-            _unless_not_here(error)
+            _raise_unless_only_in_place(error)
             if not (self._old or os.access(os.path.dirname(self._path), os.W_OK)):
                 raise
             self.file = temporary_file()
@@ -186,20 +189,22 @@ class _Replacement(Upload):
         if durable:
             os.fsync(self.file.fileno())
         elif self._named:  # network filesystems report write errors when any descriptor closes
-            next(map(os.close, map(os.dup, [self.file.fileno()])))
+            next(map(os.close, map(os.dup, [self.file.fileno()])))  # see open_owned
         lock = self._if_version and _open_locked(self._path, os.O_WRONLY, self._if_version)
         try:
             found = self._rename() or self._write_in_place(durable)
         finally:
             if lock:
                 _unlock(lock)
-        self.abort()
+        self.abort()  # which now only cleans up
         if durable:
             _sync_directory(self._path)
         return describe(found)
 
     def _rename(self) -> os.stat_result | None:
-        fd, now = self.file.fileno(), None if self._exclusive else _stat_or_none(self._path)
+        """The new file's stat, or None if it has to be written in place."""
+        fd = self.file.fileno()
+        now = None if self._exclusive else _stat_or_none(self._path)
         if now and self._renames and not (self._old and self._old.st_ctime_ns == now.st_ctime_ns):
             self._renames = imitate(fd, self._path, now)
         if not self._renames:
@@ -218,14 +223,16 @@ class _Replacement(Upload):
                 os.replace(self._staged, self._path)
                 self._named = False
         except OSError as error:
-            _unless_not_here(error)
+            _raise_unless_only_in_place(error)
             return None
         return os.fstat(fd)
 
     def _write_in_place(self, durable: bool) -> os.stat_result:
         old = _stat_or_none(self._path)
         # In a sticky directory, Linux may refuse O_CREAT on another user's file.
-        create = os.O_CREAT | os.O_EXCL if self._exclusive else 0 if old else os.O_CREAT
+        create = 0 if old else os.O_CREAT
+        if self._exclusive:
+            create = os.O_CREAT | os.O_EXCL
         with open_owned(self._path, os.O_WRONLY | os.O_TRUNC | create, 0o666) as target:
             try:
                 _pour(self.file, target)
