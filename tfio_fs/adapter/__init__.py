@@ -25,7 +25,7 @@ from tfio_fs.logic.canonical import digest
 __all__ = ["Adapter", "as_fsspec", "register_with_fsspec"]
 
 _S3_SCHEMES = ("s3", "s3a", "s3n")
-#: Tells Envs apart, and keeps a secret from being guessed by its token.
+#: Mixed into `_fs_token`, so that Envs differ, and no secret option can be guessed from it.
 _salts: weakref.WeakKeyDictionary[Env, bytes] = weakref.WeakKeyDictionary()
 
 
@@ -74,11 +74,12 @@ def _class_for(scheme: str, env: Env) -> type[Adapter]:
         from tfio_fs.adapter.s3 import S3
         from tfio_fs.stores.s3 import S3FileSystem
 
-        bases = (S3, Adapter) if isinstance(filesystem, S3FileSystem) else bases
+        if isinstance(filesystem, S3FileSystem):
+            bases = (S3, Adapter)
     members = {
         "__module__": __name__,
         "protocol": spellings if others else scheme,
-        "root_marker": "/" * rooted,
+        "root_marker": "/" if rooted else "",
         "_env": env,
         "_scheme": "s3" if is_s3 else scheme,
         "_spellings": spellings,

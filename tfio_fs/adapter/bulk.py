@@ -82,7 +82,8 @@ class Bulk(Contents):
         names = [path for path in paths if not has_magic(stringify_path(path))]
         matches: Stats = {}
         if patterns := [path for path in paths if has_magic(stringify_path(path))]:
-            with errors.ignoring(*[errors.NotFoundError] if names else []):
+            harmless = [errors.NotFoundError] if names else []
+            with errors.ignoring(*harmless):
                 matches, _ = self._expand(patterns, False, None, follow_links=False)
         files = [name for name, stat in matches.items() if not stat.is_directory]
         if not recursive:
@@ -131,7 +132,9 @@ class Bulk(Contents):
             }
             patterned = False
         else:
-            found, patterned = self._expand(source, recursive, maxdepth, not moving, lenient)
+            found, patterned = self._expand(
+                source, recursive, maxdepth, follow_links=not moving, lenient=lenient
+            )
         if single and (not recursive or maxdepth is not None):
             found = {name: stat for name, stat in found.items() if not stat.is_directory}
         if not found:
@@ -141,10 +144,14 @@ class Bulk(Contents):
         into = stringify_path(target).endswith("/")
         with errors.ignoring(errors.PermissionDeniedError):  # the user may write, but not look
             into = into or (single and not patterned and to.isdir(target))
-        keeps_name = single and (
-            len(found) == 1 if patterned else into and not stringify_path(source).endswith("/")
-        )
+        if not single:
+            keeps_name = False
+        elif patterned:
+            keeps_name = len(found) == 1
+        else:  # as with rsync, `d/` stands for what is in `d`
+            keeps_name = into and not stringify_path(source).endswith("/")
         base = to._strip_protocol(target).rstrip("/")
+        # Under a one-character stand-in for the target, so that what follows it can be checked.
         marked = other_paths(list(found), "\0", exists=keeps_name, flatten=not single)
         plan = []
         for (name, stat), below in zip(found.items(), (each[1:] for each in marked), strict=True):
@@ -235,16 +242,11 @@ class Bulk(Contents):
     ) -> None:
         fs, how = self._take(kw, *ATTRIBUTES, "version_id", "exclusive")
         lenient = on_error == "ignore" or (on_error is None and recursive)
-        plan = []
-        with errors.ignoring(*[errors.NotFoundError] if on_error == "ignore" else []):
+        harmless = [errors.NotFoundError] if on_error == "ignore" else []
+        plan, version_id = [], how.get("version_id")
+        with errors.ignoring(*harmless):
             plan = fs._plan(
-                path1,
-                fs,
-                path2,
-                recursive,
-                maxdepth,
-                lenient=lenient,
-                version_id=how.get("version_id"),
+                path1, fs, path2, recursive, maxdepth, lenient=lenient, version_id=version_id
             )
         fs._copy(plan, fs, _whole(path1, recursive, maxdepth), **how)
 
@@ -334,5 +336,6 @@ class Bulk(Contents):
         how.setdefault("exclusive", is_exclusive(mode))
         if (stat := local._stat(lpath)).is_directory:
             return self.makedirs(rpath, exist_ok=True)
-        (callback := callback or DEFAULT_CALLBACK).set_size(stat.size)
+        callback = callback or DEFAULT_CALLBACK
+        callback.set_size(stat.size)
         local._copy_file(lpath, fs, rpath, in_bytes(callback), **how)

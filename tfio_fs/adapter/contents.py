@@ -58,7 +58,8 @@ class Contents(Queries):
             return fs._labelled(fs._open_to_read(path, mode, **how, **keywords), name, block_size)
         replaces = ("exclusive",) if "w" in mode or "x" in mode else ()
         fs, keywords = self._take(kwargs, *ATTRIBUTES, "if_version", *replaces)
-        mode = mode.replace("w", "x") if keywords.pop("exclusive", False) else mode
+        if keywords.pop("exclusive", False):
+            mode = mode.replace("w", "x")
         deferred = self._intrans if autocommit is None else not autocommit
         how |= keywords | {"publish": "commit" if deferred else "close"}
         start = partial(fs.env.open, self._exact_uri(path), mode, **how)
@@ -146,7 +147,8 @@ class Contents(Queries):
         fs, keywords = self._take(kw, "version_id", "start", "end")
         many, names = isinstance(path, list), self._strip_protocol(as_list(path))
         if recursive or any(map(has_magic, names)):
-            found, patterned = fs._expand(path, recursive, None, True, on_error != "raise")
+            lenient = on_error != "raise"
+            found, patterned = fs._expand(path, recursive, None, follow_links=True, lenient=lenient)
             many = many or patterned or list(found) != names
             missing = [name for name in names if name not in found and not has_magic(name)]
             names = [name for name, stat in found.items() if not stat.is_directory] + missing

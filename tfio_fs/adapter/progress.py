@@ -59,9 +59,9 @@ class Meter:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        """A file that was already in its place has not been heard of."""
-        for uri in self._waiting if error is None else ():
-            while uri in self._running or self._start(uri):
-                self(uri, self._running[uri][2])
+        if error is None:  # finish the files that were never reported, as they needed no copy
+            for uri in self._waiting:
+                while uri in self._running or self._start(uri):
+                    self(uri, self._running[uri][2])
         for _, stack, _ in self._running.values():
             stack.close()

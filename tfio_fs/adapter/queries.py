@@ -48,6 +48,11 @@ def is_tree(stat: FileStat) -> bool:
     return stat.is_directory and not stat.is_link
 
 
+def _with_slash(name: str) -> str:
+    """What precedes a child's name. The root of a bucket store is the empty name."""
+    return name if not name or name.endswith("/") else f"{name}/"
+
+
 def _check_depth(maxdepth: int | None) -> None:
     if maxdepth is not None and maxdepth < 1:
         raise ValueError("maxdepth must be at least 1")
@@ -114,7 +119,7 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
     def _exact_uri(self, path: Any) -> str:
         """For a change: with its final slash, which says that it is not a file."""
         uri = self._uri(path)
-        return uris.Terse(uri + "/" * (stringify_path(path).endswith("/") and uri[-1] != "/"))
+        return uris.Terse(_with_slash(uri)) if stringify_path(path).endswith("/") else uri
 
     def _address(self, path: Any, version_id: str | None = None) -> tuple[str, str | None]:
         """For a read: the URI and the version."""
@@ -181,8 +186,8 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
     # Listings
 
     def _scan(self, name: str, recursive: bool = False, prefix: str = "") -> list[tuple[str, Any]]:
-        top = self._uri(name)
-        skip, stem = len(top) + (not top.endswith("/")), name.rstrip("/") + "/" * bool(name)
+        top, stem = self._uri(name), name and name.rstrip("/") + "/"
+        skip = len(_with_slash(top))
         found = self.env.scan(top, recursive, prefix=prefix)
         return [(stem + uri[skip:], stat) for uri, stat in found]
 
@@ -193,7 +198,7 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         name = self._strip_protocol(path)
         try:
             if not detail:
-                stem = name.rstrip("/") + "/" * bool(name)
+                stem = _with_slash(name)
                 return [stem + child for child in self.env.listdir(self._uri(name))]
             return [self._describe(*each) for each in sorted(self._scan(name), key=lambda e: e[0])]
         except NotADirectoryError:
@@ -230,7 +235,10 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
     def _below(
         self, top: str, maxdepth: Any, prefix: str = "", follow_links: bool = False
     ) -> Stats:
-        """Where a flat store has a file and a directory of one name, the file stands for it."""
+        """All that is below `top`. Of a file and a directory of one name, only the file.
+
+        One recursive scan does, unless a depth, a prefix or a link calls for more rounds.
+        """
 
         def inside(tree: str) -> list[tuple[str, Any]]:
             with errors.ignoring(*ABSENT):
@@ -240,11 +248,14 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         is_whole = maxdepth is None and not prefix
         found = level = self._scan(top, is_whole, prefix)
         for _ in range(1, maxdepth or sys.maxsize):
-            links = [name for name, stat in level if stat.is_directory and stat.is_link]
-            trees = [name for name, stat in level if is_tree(stat) and not is_whole]
-            if not (trees := trees + list(map(self._unless_loop, links if follow_links else ()))):
+            trees = [] if is_whole else [name for name, stat in level if is_tree(stat)]
+            if follow_links:
+                links = [name for name, stat in level if stat.is_directory and stat.is_link]
+                trees += map(self._unless_loop, links)
+            if not trees:
                 break
-            found = found + (level := [each for scan in self._map(inside, trees) for each in scan])
+            level = [each for scan in self._map(inside, trees) for each in scan]
+            found = found + level
             is_whole = maxdepth is None
         return dict(sorted(found, key=lambda each: not each[1].is_directory))
 
@@ -270,7 +281,8 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
             errors.raise_interruption(error)
             stat = self._stat_or_none(name) if isinstance(error, NotADirectoryError) else None
             return {name: stat} if stat else {}
-        found |= {name: DIRECTORY} if name and (found or not prefix) else {}
+        if name and (found or not prefix):
+            found[name] = DIRECTORY
         return {
             name: found[name] for name in sorted(found) if withdirs or not found[name].is_directory
         }
@@ -293,7 +305,7 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
     def du(
         self, path: Any, total: bool = True, maxdepth: Any = None, withdirs: bool = False, **kw: Any
     ) -> Any:
-        found = self.find(path, maxdepth, withdirs, True, **kw)
+        found = self.find(path, maxdepth, withdirs, detail=True, **kw)
         sizes = {name: info["size"] for name, info in found.items()}
         return sum(sizes.values()) if total else sizes
 
@@ -301,8 +313,10 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         path = stringify_path(path)
         if not has_magic(path):
             return super().glob(path, maxdepth, **kw)
-        if maxdepth is None and not kw and not re.search(r"\*\*|[\\[]", path):  # both mean the same
-            matches = self.env.glob(self._uri(path) + "/" * path.endswith("/"))
+        # Without `**`, `\` or `[`, a pattern means the same to fsspec and to the Env.
+        if maxdepth is None and not kw and not re.search(r"\*\*|[\\[]", path):
+            uri = self._uri(path)
+            matches = self.env.glob(f"{uri}/" if path.endswith("/") else str(uri))
             return [match.partition("://")[2].rstrip("/") or self.root_marker for match in matches]
         prefix = re.split(r"[*?[]", path)[0].rpartition("/")[2]
         return super().glob(path, maxdepth, prefix=prefix, **kw)  # which hands it to `find`
@@ -310,7 +324,13 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
     # Patterns
 
     def _expand(
-        self, path: Any, recursive: bool, maxdepth: Any, follow_links: bool, lenient: bool = False
+        self,
+        path: Any,
+        recursive: bool,
+        maxdepth: Any,
+        *,
+        follow_links: bool,
+        lenient: bool = False,
     ) -> tuple[Stats, bool]:
         """What a name, pattern or list stands for, and whether a pattern was used.
 
@@ -336,7 +356,7 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         patterned, paths = False, as_list(path)
         for roots, is_pattern in self._map(match, paths):
             patterned |= is_pattern
-            depth = maxdepth and maxdepth - is_pattern
+            depth = maxdepth - 1 if maxdepth and is_pattern else maxdepth  # matching took a level
             for name, stat in roots.items():
                 covered = depth is None and name in found
                 found[name] = stat
@@ -355,7 +375,7 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         names = self._strip_protocol(as_list(path))
         if not recursive and not any(map(has_magic, names)):
             return sorted(set(names))
-        return list(self._expand(path, recursive, maxdepth, True, lenient=True)[0])
+        return list(self._expand(path, recursive, maxdepth, follow_links=True, lenient=True)[0])
 
 
 def as_list(path: Any) -> list[Any]:

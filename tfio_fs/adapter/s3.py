@@ -12,7 +12,7 @@ from tfio_fs.adapter import options
 from tfio_fs.adapter.bulk import Bulk
 from tfio_fs.adapter.queries import Info, given, refuse_unknown
 from tfio_fs.env import Env
-from tfio_fs.filesystem import FileStat
+from tfio_fs.filesystem import DIRECTORY, FileStat
 from tfio_fs.logic import uri as uris
 from tfio_fs.stores.s3 import S3FileSystem
 
@@ -31,7 +31,7 @@ class S3(Bulk):
         self._arguments = options.s3_arguments(storage_options)
         self.version_aware = bool(options.switch(storage_options, "version_aware"))
         self.default_block_size = options.block_size(storage_options)
-        self._variant = self._made_from(self._registered())
+        self._derive_from(self._registered())
 
     def _registered(self) -> S3FileSystem:
         if not isinstance(found := self._env.get_filesystem(self._scheme), S3FileSystem):
@@ -40,13 +40,14 @@ class S3(Bulk):
             )
         return found
 
-    def _made_from(self, registered: S3FileSystem) -> tuple[S3FileSystem, S3FileSystem]:
-        return registered, registered.with_arguments(**self._arguments)
+    def _derive_from(self, registered: S3FileSystem) -> None:
+        """Keep the Env's filesystem, and the same with the storage_options on top."""
+        self._variant = registered, registered.with_arguments(**self._arguments)
 
     @property
     def _store(self) -> S3FileSystem:
         if (registered := self._registered()) is not self._variant[0]:
-            self._variant = self._made_from(registered)
+            self._derive_from(registered)
         return self._variant[1]
 
     @property
@@ -65,7 +66,8 @@ class S3(Bulk):
         if "content_type" in honoured:
             if (directive := rest.get("MetadataDirective")) in ("COPY", "REPLACE"):
                 del rest["MetadataDirective"]
-                rest = {"Metadata": {}} | rest if directive == "REPLACE" else rest
+                if directive == "REPLACE":
+                    rest.setdefault("Metadata", {})
             if "exclusive" in honoured and rest.get("IfNoneMatch") == "*":
                 rest["exclusive"] = rest.pop("IfNoneMatch")
         if not rest.get("preserve_etag", True):
@@ -201,7 +203,9 @@ class S3(Bulk):
 
     def chmod(self, path: Any, acl: str, recursive: bool = False, **params: Any) -> None:
         is_bucket = not self.split_path(path)[1]
-        names = self.find(path) if recursive else [] if is_bucket else [path]
+        names = [] if is_bucket else [path]
+        if recursive:
+            names = self.find(path)
         self._map(lambda name: self._call_on(name, "put_object_acl", ACL=acl, **params), names)
         if is_bucket:
             self._call_on(path, "put_bucket_acl", ACL=acl, **params)
@@ -210,9 +214,8 @@ class S3(Bulk):
 
     def _version_pages(self, bucket: str, prefix: str, **params: Any) -> Iterator[dict[str, Any]]:
         while True:
-            yield (
-                page := self.call_s3("list_object_versions", Bucket=bucket, Prefix=prefix, **params)
-            )
+            page = self.call_s3("list_object_versions", Bucket=bucket, Prefix=prefix, **params)
+            yield page
             if not page.get("IsTruncated"):
                 return
             for name in ("KeyMarker", "VersionIdMarker"):
@@ -233,9 +236,7 @@ class S3(Bulk):
             folders += [each["Prefix"][:-1] for each in page.get("CommonPrefixes", ())]
         if key and not (items or folders or prefix):
             items = self.object_version_info(path)
-        found = [
-            self._describe(f"{bucket}/{each}", FileStat(is_directory=True)) for each in folders
-        ]
+        found = [self._describe(f"{bucket}/{each}", DIRECTORY) for each in folders]
         for item in items:
             name = f"{bucket}/{item['Key']}"
             mtime_ns = int(item["LastModified"].timestamp()) * 10**9

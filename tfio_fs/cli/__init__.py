@@ -16,7 +16,7 @@ from tfio_fs.cli.terminal import complain
 
 
 def _drop_output() -> None:
-    """Or exit would flush it, into a pipe that may be closed or full."""
+    """Discard buffered output, which exit would flush into a pipe that may be closed or full."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

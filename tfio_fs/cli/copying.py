@@ -60,7 +60,10 @@ def _inside(directory: str, source: str) -> str:
 
 
 def _nests(target: str, moving: bool, is_tree: bool, several: bool) -> bool:
-    """A tree copied to a plain name becomes that name, so a second run gives the same tree."""
+    """Whether the sources go inside the target, rather than becoming it.
+
+    A tree that is copied to a plain name becomes that name, so a second run gives the same tree.
+    """
     must_be_directory = several or is_root(target) or uris.names_directory(f"/{target}")
     if is_tree and not (must_be_directory or moving):
         return False
@@ -77,7 +80,7 @@ def _nests(target: str, moving: bool, is_tree: bool, several: bool) -> bool:
 
 
 def _copied_as_one_file(args: Namespace, bar: Bar | None) -> bool:
-    """Trying saves a look at the source, and one at the target."""
+    """Try the usual case first, which saves a look at the source and one at the target."""
     source = args.sources[0]
     is_plain = len(args.sources) == 1 and not (source.endswith("/") or has_wildcards(source))
     if is_plain and args.command == "cp" and not (args.recursive or args.no_clobber):

@@ -35,12 +35,12 @@ def _listed(path: str, args: Namespace) -> Iterable[tuple[str, str, FileStat]]:
     matches = expand(path)
     if matches == [path]:
         with errors.ignoring(NotADirectoryError):
-            skip = 0 if len(args.paths) > 1 else len(path) + (not path.endswith("/"))
+            skip = 0 if len(args.paths) > 1 else len(path.removesuffix("/") + "/")
             return [(uri[skip:], uri, stat) for uri, stat in _sorted_scan(path, args.recursive)]
     rows = []
     stats = env.map(lambda uri: describe(uri, follow_links=False), matches)
     for match, stat in zip(matches, stats, strict=True):
-        below = _sorted_scan(match, True) if args.recursive and stat.is_directory else []
+        below = _sorted_scan(match, recursive=True) if args.recursive and stat.is_directory else []
         own = match.removesuffix("/") if stat.is_directory else match
         rows += [(uri, uri, found) for uri, found in [(own, stat), *below]]
     return rows
@@ -55,7 +55,8 @@ def ls(args: Namespace) -> int:
 
     def one(path: str) -> None:
         for shown, uri, stat in _listed(path, args):
-            shown += "/" * stat.is_directory
+            if stat.is_directory:
+                shown += "/"
             if args.json:
                 records.append({"name": shown.removesuffix("/"), **_record(uri, stat)})
             elif args.long or args.human_readable:

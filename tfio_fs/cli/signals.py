@@ -19,7 +19,8 @@ class Stopped(KeyboardInterrupt):
 
 def _stop(number: int, frame: object) -> None:
     global _stopped_at
-    if time.monotonic() > _stopped_at + _CLEAN_UP_SECONDS:  # `timeout` signals twice, as people do
+    # A second signal must not break off the clean-up. `timeout` sends two, and so do people.
+    if time.monotonic() > _stopped_at + _CLEAN_UP_SECONDS:
         _stopped_at = time.monotonic()
         raise Stopped(number)
 
