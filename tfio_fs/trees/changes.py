@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location, changing
 from tfio_fs.errors import ABSENT, OpError
-from tfio_fs.filesystem import Entry
+from tfio_fs.filesystem import Entry, FileStat
 from tfio_fs.logic import uri as uris
-from tfio_fs.objectstore import outcome
+from tfio_fs.objectstore import result_or_denial
 from tfio_fs.trees import listing
 
 _BATCH = 1000
@@ -44,7 +45,7 @@ def makedirs(location: Location) -> None:
     def make(directory: Location) -> None:
         if directory is location:
             return make_dir(directory, "makedirs")
-        with namespace.optional_look():  # rights may begin deeper than this parent
+        with namespace.ignoring_denial():  # rights may begin deeper than this parent
             make_dir(directory, "makedirs")
 
     with errors.reporting("makedirs", location.uri):
@@ -56,7 +57,7 @@ def remove(location: Location) -> None:
     location.require("write", "remove")
     location.require_file_name("remove")
     if not location.is_link("remove"):
-        with location.store.namespace.optional_look():  # the user may delete, but not look
+        with location.store.namespace.ignoring_denial():  # the user may delete, but not look
             location.stat_file("remove")
     with changing(location, "remove"):
         location.store.fs.remove(location.path)
@@ -94,7 +95,10 @@ def rmtree(top: Location) -> None:
             raise
         if not found and not top.store.namespace.needs_directories:
             # MinIO hides the keys below a file until it has gone.
-            with top.store.namespace.optional_look(), errors.ignoring(*ABSENT, NotImplementedError):
+            with (
+                top.store.namespace.ignoring_denial(),
+                errors.ignoring(*ABSENT, NotImplementedError),
+            ):
                 found = listing.everything(top) or None
     if found is not None:
         remove_entries(top, found, "rmtree", unlisted)
@@ -111,11 +115,11 @@ def _survey(top: Location, unlisted: list[OpError]) -> tuple[bool, list[Entry] |
         raise top.error(errors.InvalidArgumentError, "rmtree", "name one bucket")
     if not namespace.needs_directories:  # it can be both
         file, found = top.store.together(
-            lambda: outcome(lambda: namespace.find_file(top)),
-            lambda: outcome(lambda: listing.flat(top)),
+            lambda: result_or_denial(lambda: namespace.find_file(top)),
+            lambda: result_or_denial(lambda: listing.whole_tree(top)),
         )
         if isinstance(found, list) and found:
-            return not only_directory and bool(file) and not isinstance(file, OSError), found
+            return isinstance(file, FileStat) and not only_directory, found
     if only_directory:
         listing.check_directory(top, "rmtree")
     elif not top.stat("rmtree", file_likely=False).is_directory:
@@ -165,9 +169,10 @@ def delete_in_order(
 ) -> Iterator[tuple[Entry, OSError]]:
     """Files, then directories from the deepest. Those that hold a failure are added to `kept`."""
 
-    def turn(entry: Entry) -> tuple[bool, int]:
-        in_order = top.store.namespace.needs_directories and _is_tree(entry)  # else all at once
-        return in_order, -entry.name.count("/") * in_order
+    def turn(entry: Entry) -> float:
+        if top.store.namespace.needs_directories and _is_tree(entry):
+            return -entry.name.count("/")
+        return -math.inf  # files, and a flat store's markers, all go at once
 
     for _, entries in groupby(sorted(found, key=turn), turn):
         for entry, error in _delete(top, [e for e in entries if not (e.name and e.name in kept)]):
@@ -205,7 +210,8 @@ def remove_many(locations: Sequence[Location]) -> None:
     if failed:
         first = failed[0][1]
         first.undeleted_files = [uri for uri, _ in failed]
-        first.reason += f" (and {len(failed) - 1} more files are left)" * (len(failed) > 1)
+        if len(failed) > 1:
+            first.reason += f" (and {len(failed) - 1} more files are left)"
         raise first
 
 

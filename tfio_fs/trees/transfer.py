@@ -9,14 +9,25 @@ from typing import NamedTuple, TypeAlias
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location, changing
-from tfio_fs.filesystem import NO_OPTIONS, FileStat, Options
+from tfio_fs.filesystem import NO_OPTIONS, FileStat, Options, essentials
 from tfio_fs.logic import uri as uris
 from tfio_fs.trees import changes, listing
 from tfio_fs.trees.copying import FileProgress, copy_attributes, copy_file, each_file
-from tfio_fs.trees.planning import Existing, File, Tree, check_clashes, is_same, shares_store
+from tfio_fs.trees.planning import (
+    Existing,
+    File,
+    Tree,
+    check_clashes,
+    check_moved_trees,
+    is_same,
+    shares_store,
+    slower_store,
+)
 
 _WIND_DOWN_SECONDS = 1.0
 
+#: A source, its target, and the source's stat if the caller has it, which saves a look.
+Pair: TypeAlias = tuple[Location, Location, FileStat | None]
 #: Told of each (source, target, size) that will be copied, before any is.
 Planned: TypeAlias = Callable[[Iterable[tuple[str, str, int]]], object]
 
@@ -31,11 +42,11 @@ class Transfer(NamedTuple):
     planned: Planned | None = None
     progress: FileProgress | None = None
 
-    def many(self, pairs: Sequence[tuple[Location, Location, FileStat | None]]) -> None:
-        """Files and trees. A source's stat saves a look, where the caller has it."""
+    def many(self, pairs: Sequence[Pair]) -> None:
+        """Files and trees."""
         if pairs:
             source, target, _ = pairs[0]
-            store = source.store if source.store.remote else target.store
+            store = slower_store(source, target)
             self._run(list(store.map(lambda pair: self._file_or_tree(*pair), pairs)))
 
     def file(self, source: Location, target: Location) -> None:
@@ -58,8 +69,14 @@ class Transfer(NamedTuple):
             listing.check_directory(source, self.operation)  # a flat store may hold both
         elif not stat.is_directory:
             return self._checked_file(source, target, stat, as_plain_write=not self.moves)
+        self._check_options_apply(source, target)
         tree = Tree(source, target)
         return tree if not self.moves or tree.check_move(self.existing) else None
+
+    def _check_options_apply(self, source: Location, target: Location) -> None:
+        if self.moves and self.options != NO_OPTIONS and is_same(source, target):
+            reason = "a move onto itself cannot change the type or metadata; copy it instead"
+            raise source.error(errors.InvalidArgumentError, self.operation, reason)
 
     def _checked_file(
         self,
@@ -68,11 +85,13 @@ class Transfer(NamedTuple):
         stat: FileStat | None,
         as_plain_write: bool = False,
     ) -> File | None:
+        """None if there is nothing to do. A plain write does not look at a flat store first."""
         operation = self.operation
         if uris.names_directory(target.uri):
             if not uris.is_plain(source.name):
                 raise source.error(errors.IsDirectoryError, operation, "is not a file's name")
             target = target.child(source.name)
+        self._check_options_apply(source, target)
         file = File(source, target, stat)
         if self.moves:
             source.require("write", operation)
@@ -80,13 +99,10 @@ class Transfer(NamedTuple):
             file.is_link = source.is_link(operation)  # it may lead to a directory, or nowhere
         target.require("write", operation)
 
-        def check_source() -> None:
-            file.stat = FileStat() if file.is_link else file.stat or source.stat_file(operation)
-
         def check_target() -> FileStat | None:
             namespace = target.store.namespace
             if self.moves or self.existing != "replace":
-                with namespace.optional_look():
+                with namespace.ignoring_denial():
                     old = target.stat_or_none(operation, file_likely=False)
                     file.is_new = old is None
                     return target.check_found(old, operation, replace=self.existing != "refuse")
@@ -95,7 +111,7 @@ class Transfer(NamedTuple):
             return None
 
         if self.moves or shares_store(source, target):
-            _, old = target.store.together(check_source, check_target)
+            _, old = target.store.together(lambda: file.stat_source(operation), check_target)
             changes_it = source.version_id or self.options != NO_OPTIONS
             if not (self.moves or changes_it) and is_same(source, target):
                 return None
@@ -103,9 +119,9 @@ class Transfer(NamedTuple):
             try:
                 old = check_target()
             except errors.OpError:
-                check_source()  # its fault comes first
+                file.stat_source(operation)  # the source's fault comes first
                 raise
-        looks_same = old and old.version and file.stat and old[:4] == file.stat[:4]
+        looks_same = old and old.version and file.stat and essentials(old) == essentials(file.stat)
         if self.moves and looks_same and source.path == target.path and not is_same(source, target):
             reason = "the target looks like the same file under another scheme"
             raise source.error(errors.FailedPreconditionError, operation, reason)
@@ -117,8 +133,10 @@ class Transfer(NamedTuple):
         steps = [step for step in checked if step]
         for step in steps:
             with errors.reporting(self.operation, step.target.uri):
-                step.target.store.passing(self.options, "write")
-        check_clashes(steps, self.operation)
+                step.target.store.options_keyword(self.options, "write")
+        check_clashes([step for step in steps if isinstance(step, File)], self.operation)
+        if self.moves and len(steps) > 1:
+            check_moved_trees(steps, self.operation)
         if self.moves:
             steps = [step for step in steps if not self._renamed(step)]
         files = [step for step in steps if isinstance(step, File)]
@@ -126,6 +144,8 @@ class Transfer(NamedTuple):
         for tree in trees:
             both_local = bool(tree.source.os_path and tree.target.os_path)
             tree.survey(self.operation, self.existing, keep_links=self.moves and both_local)
+        if trees and len(steps) > 1:
+            check_clashes(files + [file for tree in trees for file in tree.files], self.operation)
         self.copy(files, trees)
         if self.moves:
             each_file(self._delete_file, files)
@@ -149,23 +169,24 @@ class Transfer(NamedTuple):
                     copy_attributes(source, target)
 
     def copy_files(
-        self, files: list[File], in_tree: bool, then: Callable[[File], object] = bool
+        self, files: list[File], in_tree: bool, then: Callable[[File], object] | None = None
     ) -> None:
         skipped = [errors.AlreadyExistsError] if self.existing == "skip" and not self.moves else []
-
         under_way: set[File] = set()
 
         def one(file: File) -> None:
             source, store = file.source, file.target.store
             preserve = self.moves or (in_tree and source.os_path is not None)
-            # Within an object store, one winner costs several requests for each file of a tree.
+            # An exclusive copy within an object store takes several requests. For the files of a
+            # tree, the check by its listing has to do.
             checked = in_tree and store.remote and source.store.plugin is store.plugin
             exclusive = self.existing != "replace" and not checked
             try:
                 under_way.add(file)
                 with errors.ignoring(*skipped), errors.reporting(self.operation, file.target.uri):
                     copy_file(file, exclusive, self.options, self.progress, preserve)
-                    then(file)
+                    if then:
+                        then(file)
             finally:
                 under_way.discard(file)
 
@@ -188,7 +209,7 @@ class Transfer(NamedTuple):
         names = [name for name, is_filled in tree.directories.items() if needed or not is_filled]
         each = map if needed else store.map
         list(each(lambda name: changes.make_dir(tree.target.child(name), self.operation), names))
-        # What is private is so from the start.
+        # Now, so that no one can look into the copy of a private directory while it fills.
         for source, target in _local_directories(tree, imitate_top):
             with errors.reporting(self.operation, target), errors.ignoring(PermissionError):
                 os.chmod(target, os.stat(source).st_mode | 0o700)
@@ -196,7 +217,7 @@ class Transfer(NamedTuple):
     def _renamed(self, step: File | Tree) -> bool:
         """Whether it is where it should be, with no copy."""
         source, target = step.source, step.target
-        options = source.store.if_taken(
+        options = source.store.with_supported(
             self.options, "rename", exclusive=self.existing != "replace"
         )
         # A rename that cannot refuse would replace a file that has appeared since the check.
@@ -208,12 +229,15 @@ class Transfer(NamedTuple):
                 changing(target, self.operation),
                 changing(source, self.operation),
             ):
-                keyword = source.store.passing(options, "rename")
+                keyword = source.store.options_keyword(options, "rename")
                 source.store.fs.rename(source.path, target.path, **keyword)
                 return True
-        if isinstance(step, File) and step.is_link and not (source.os_path and target.os_path):
+        if isinstance(step, File) and step.is_link:
+            if source.os_path and target.os_path:
+                return False
+            # Only a local link can be made again. Otherwise, copy the file that it leads to.
             step.is_link, step.stat = False, source.stat_file(self.operation)
-        return not (isinstance(step, File) and step.is_link) and is_same(source, target)
+        return is_same(source, target)
 
     def _check_unchanged(
         self, source: Location, copied: FileStat | None, now: FileStat | None
