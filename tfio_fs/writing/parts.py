@@ -28,6 +28,7 @@ _IN_FLIGHT = 128 * _MIB  # in the memory of all writers together, beyond two par
 _LARGEST_IN_MEMORY = 32 * _MIB
 _SPOOLED_IN_FLIGHT = 4
 _ABORT_SECONDS, _ABORT_SECONDS_ON_CTRL_C = 3.0, 0.6
+_LOOK_SECONDS = 0.01
 _SENT = "that part of the file has been sent already; to go back there, use mode 'w+b'"
 
 _charges: dict[Parts, int] = {}  # the bytes in flight, of each upload that has begun and not ended
@@ -81,7 +82,8 @@ class Parts(Upload):
         return offset
 
     def truncate(self, size: int) -> None:
-        if size < (self._start if self._index > bool(self._first) else 0):
+        has_sent = self._index > (1 if self._first else 0)
+        if size < (self._start if has_sent else 0):
             raise io.UnsupportedOperation(_SENT)
         self._spooled().truncate(size - self._start)
 
@@ -166,9 +168,12 @@ class Parts(Upload):
         _charges[self] += charge
 
     def _collect(self) -> None:
-        task, part, charge = self._sending[0]
+        """Wait for any one part, so that a slow one does not hold up the rest."""
+        while not (sent := [each for each in self._sending if each[0].done]):
+            self._sending[0][0].wait(_LOOK_SECONDS)
+        task, part, charge = sent[0]
         task.result()
-        self._sending.popleft()
+        self._sending.remove(sent[0])
         _charges[self] -= charge
         if part and charge:
             self._spare.append(part)

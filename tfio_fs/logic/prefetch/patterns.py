@@ -78,7 +78,7 @@ class Stream:
         return None
 
     def ahead_of(self, run: Run, read: Read) -> list[Range]:
-        if run.end <= run.expected_end:
+        if run.end <= min(run.frontier, run.expected_end):
             return []
         self._active.add(run)
         self._account.earn(2 * max(0, min(read.end, run.frontier) - read.start))
@@ -89,6 +89,8 @@ class Stream:
         # Whole requests, or half windows where those are smaller, rather than a block each time.
         step = max(1, min(self._link.request_size, window // 2))
         start, target = run.end + waiting, min(self._size, (run.end + window) // step * step)
+        if run.end <= run.expected_end:
+            target = min(target, run.expected_end + REFILL)
         if target <= start:
             return []
         self._account.spend(target - start)
@@ -219,20 +221,20 @@ class Record:
     passes = False
 
     def __init__(self) -> None:
-        #: The last two runs that began with a read of about each size.
+        #: The last few runs that began with a read of about each size.
         self._earlier: dict[int, deque[Run]] = {}
 
     def on_read(self, read: Read) -> list[Range] | None:
         if not read.jumped:
             return None
         run = read.run
-        alike = self._earlier.setdefault(run.first_size.bit_length(), deque(maxlen=2))
-        lengths = [each.end - each.start for each in alike]
+        alike = self._earlier.setdefault(run.first_size.bit_length(), deque(maxlen=5))
+        lengths = sorted(each.end - each.start for each in alike)
         alike.append(run)
-        if len(lengths) < 2 or not run.first_size + REFILL < min(lengths) <= read.window:
+        usual = lengths[(len(lengths) - 1) // 2] if len(lengths) > 1 else 0
+        if not run.first_size + REFILL < usual <= read.window:
             return None
-        run.frontier = run.start + min(lengths) + REFILL
-        run.expected_end = run.start + max(lengths)
+        run.frontier, run.expected_end = run.start + usual + REFILL, run.start + lengths[-1]
         return [(read.end, run.frontier)]
 
 
