@@ -35,6 +35,8 @@ def test_calls_files_and_iterators(place):
             assert (file.size, await file.read_ranges([(8, 2), (0, 1)])) == (10, [b"89", b"0"])
             with pytest.raises(tfio_fs.OutOfRangeError):
                 await file.read(9, 2)
+        async with env.open(uris[0]) as file:
+            assert [line async for line in file] == ["0123456789"]
         async with env.local_path(uris[0]) as path:
             assert Path(path).read_text() == "0123456789"
         with pytest.raises(FileNotFoundError):

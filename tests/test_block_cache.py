@@ -258,11 +258,10 @@ def test_expiring_computes_outside_its_lock_and_drops_what_a_clear_overtook():
     assert cache.lookup("k") is None
 
 
-def test_expiring_clear_and_delete():
+def test_expiring_clear():
     cache = ExpiringCache(100)
     for key in "abcd":
         cache.insert(key, 1)
-    assert (cache.delete("a"), cache.lookup("a"), cache.delete("a")) == (True, None, False)
     cache.clear()
     assert [cache.lookup(key) for key in "abcd"] == [None] * 4
 

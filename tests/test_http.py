@@ -217,6 +217,18 @@ def test_options_are_used_and_survive_a_pickle(site, env):
         assert pickle.loads(pickle.dumps(env)).read_bytes(site.url)[:9] == file.read(0, 9)
 
 
+def test_other_headers_are_not_served_from_the_disk_without_asking(site, tmp_path):
+    def read(token):
+        env = tfio_fs.Env(immutable=site.url, cache_dir=tmp_path)
+        env.register_scheme("http", tfio_fs.HttpFileSystem({"Authorization": token}), replace=True)
+        return env.read_bytes(site.url)
+
+    site.token = "Bearer word"
+    assert read(site.token) == site.data
+    with pytest.raises(PermissionError):
+        read("Bearer other")
+
+
 FORKING = """
 import os, sys, tfio_fs
 file = tfio_fs.open_random_access(sys.argv[1])

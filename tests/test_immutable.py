@@ -158,6 +158,86 @@ def test_other_keys_are_not_served_from_the_disk_without_asking(b, tmp_path):
             b.new_env(s3, **settings).read_bytes(uri)
 
 
+REMOVALS = {
+    "rmtree": lambda env, top: env.rmtree(f"{top}/a"),
+    "remove_many": lambda env, top: env.remove_many([f"{top}/a/f"]),
+    "move": lambda env, top: env.move(f"{top}/a", f"{top}/b"),
+}
+
+
+@pytest.mark.parametrize("removal", REMOVALS)
+@pytest.mark.parametrize("store", ["s3", "file"])
+def test_what_was_removed_does_not_come_back_from_the_disk(b, tmp_path, store, removal):
+    top = b.uri if store == "s3" else str(tmp_path / "data")
+    settings = {"immutable": top, "cache_dir": tmp_path / "cache", "cached": {store: True}}
+    env = b.new_env(**settings)
+    env.makedirs(f"{top}/a")
+    env.write_bytes(uri := f"{top}/a/f", b"data")
+    env.read_bytes(uri)
+    REMOVALS[removal](env, top)
+    assert not b.new_env(**settings).exists(uri)
+
+
+def test_a_write_by_a_relative_path_shows_at_once(tmp_path, monkeypatch):
+    (tmp_path / "in").mkdir()
+    monkeypatch.chdir(tmp_path / "in")
+    env = tfio_fs.Env(cached={"file": True}, immutable=tmp_path / "in")
+    for name in ("f", "../in/f", "./f"):
+        env.write_bytes(name, name.encode())
+        assert env.read_bytes(tmp_path / "in" / "f") == name.encode()
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_reader_that_must_ask_does_not_fetch_cached_bytes_again(b, tmp_path, listed):
+    uri, env = b.put("f", DATA), b.new_env(immutable=b.uri, cache_dir=tmp_path)
+    env.read_bytes(env.glob(f"{b.uri}/*")[0] if listed else uri)
+    b.proxy.clear()
+    assert b.new_env(cache_dir=tmp_path).read_bytes(uri) == DATA
+    assert (len(b.requests), b.bytes_served) == (1, 0)
+
+
+def test_the_disk_alone_spares_an_open_and_local_path_their_requests(b, tmp_path):
+    uri = b.put("f", b"data")
+    for _ in range(2):
+        b.proxy.clear()
+        env = b.new_env(immutable=b.uri, cache_dir=tmp_path, cache_bytes=0)
+        with env.local_path(uri) as path, open(path, "rb") as copy:
+            assert copy.read() == env.open(uri, "rb").read() == b"data"
+    assert b.requests == []
+
+
+def test_local_path_gets_over_a_broken_promise(b, env):
+    uri = b.put("d/in/f", b"old")
+    env.glob(f"{b.uri}/d/in/*")
+    b.put("d/in/f", b"newer")
+    with pytest.raises(errors.AbortedError), env.local_path(uri):
+        pass
+    with env.local_path(uri) as path, open(path, "rb") as copy:
+        assert copy.read() == b"newer"
+
+
+def test_a_worker_with_batches_of_two_fetches_few_of_the_others_files(b, env):
+    fill(b, 120)
+    own = [uri for n, uri in enumerate(env.glob(f"{b.uri}/d/in/*")) if n // 2 % 4 == 1]
+    b.proxy.clear()
+    assert [env.read_bytes(uri) for uri in own] == [b"%d" % int(uri[-7:-4]) for uri in own]
+    assert len(settled(b)) <= len(own) + 8
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"immutable": "s3:/b/d"},
+        {"immutable": "s3://b/{0..3}"},
+        {"cache_dir": "s3://b/cache"},
+        {"cache_dir": __file__},
+    ],
+)
+def test_a_setting_that_could_do_nothing_is_refused(setting):
+    with pytest.raises(errors.InvalidArgumentError, match=next(iter(setting))):
+        tfio_fs.Env(**setting)
+
+
 LISTINGS = {
     "glob": lambda env, top: env.glob(f"{top}/*"),
     "listdir": lambda env, top: [f"{top}/{name}" for name in env.listdir(top)],

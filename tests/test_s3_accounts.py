@@ -180,6 +180,9 @@ def test_without_the_right_to_delete(minio_bucket, new_user):
     with pytest.raises(PermissionError):
         env.rename(uris[0], f"{b.uri}/new")
     assert b.get("d/a") == b"data"
+    for n in range(6):
+        env.write_bytes(f"{b.uri}/e/{n}", b"", overwrite=False)
+    assert env.listdir(f"{b.uri}/e") == list("012345")
 
 
 def each_call(env, uri):

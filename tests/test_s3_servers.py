@@ -48,6 +48,9 @@ def test_where_conditions_are_ignored_nothing_is_replaced(deaf, data):
             deaf.env.write_bytes(uri, data, overwrite=False)
     with pytest.raises(errors.UnimplementedError, match="ignores conditions"):
         deaf.env.write_bytes(uri, data, if_version=deaf.env.stat(uri).version)
+    for mode in ("ab", "r+b", "a+b"):
+        with pytest.raises(errors.UnimplementedError, match="ignores conditions"):
+            deaf.env.open(uri, mode, if_version=deaf.env.stat(uri).version)
     assert (deaf.keys(), deaf.get("k")) == (["k"], b"old")
 
 

@@ -118,6 +118,10 @@ class AsyncFile:
     async def __aexit__(self, *details: Any) -> None:
         await _run(self._env, self._file.__exit__, *details)
 
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        while line := await self.readline():
+            yield line
+
 
 class _LocalPath:
     def __init__(self, env: Env, *args: Any, **named: Any) -> None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tfio_fs.errors import InvalidArgumentError
+from tfio_fs.errors import InvalidArgumentError, redact
 from tfio_fs.logic.canonical import parse_switch
 from tfio_fs.logic.sizes import parse_size
 from tfio_fs.logic.uri import split, to_text
@@ -30,7 +31,7 @@ def _parse(name: str, value: Any, label: str) -> Any:
     if name in ("block_size", "cache_bytes", "disk_cache_bytes"):
         return parse_size(value, label)
     if name == "cache_dir":
-        return os.path.abspath(os.path.expanduser(os.fsdecode(value))) if value else None
+        return _folder(os.fsdecode(value), label) if value else None
     try:
         if name == "immutable":
             return _prefixes(value)
@@ -53,12 +54,23 @@ def _parse(name: str, value: Any, label: str) -> Any:
     raise InvalidArgumentError(f"{label} must be {wanted[name]}, not {value!r}")
 
 
+def _folder(path: str, label: str) -> str:
+    scheme, rest = split(path)
+    folder = os.path.abspath(os.path.expanduser(rest))
+    if scheme not in ("", "file") or os.path.isfile(folder):
+        raise InvalidArgumentError(
+            f"{label} must be a folder on this machine, not {redact(path)!r}"
+        )
+    return folder
+
+
 def _prefixes(value: Any) -> tuple[str, ...]:
     if isinstance(value, str):
         value = [each.strip() for each in value.split(",") if each.strip()]
     uris = [to_text(each) for each in ([value] if isinstance(value, os.PathLike) else value or ())]
-    if not all(uris) or any("*" in each for each in uris):
-        raise ValueError
+    for each in uris:
+        if not each or "*" in each or re.search(r"^\w+:/[^/]|\{.*\.\..*\}", each):
+            raise ValueError  # a wildcard, a range in braces, or a URI that has lost a slash
     return tuple(each if split(each)[0] else os.path.abspath(each) for each in uris)
 
 

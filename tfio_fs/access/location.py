@@ -194,7 +194,13 @@ class Location:
         """For a handle: the same file after the working directory changes."""
         if self.path[:1] in ("/", "") or "://" in self.path:
             return self
-        return self.at(os.path.join(os.getcwd(), self.path)).at_version(self.version_id)
+        path = f"{os.getcwd().rstrip('/')}/{self.path}"
+        return self.at(path).at_version(self.version_id)
+
+    def absolute(self) -> Location:
+        """As `immutable` prefixes are spelled."""
+        anchored = self.anchored()
+        return self if anchored is self else self.at(uris.clean(anchored.path))
 
     @property
     def address(self) -> tuple[str, str | None]:
@@ -250,8 +256,8 @@ class Location:
         """Call after any attempt at a change, which may touch any parent's stat or listing."""
         if self.store.metadata is not None:
             self.store.metadata.clear()
-        if self.store.immutable and self.touches_immutable:
-            self.store.versions.changed(self)
+        if self.store.immutable and (location := self.absolute()).touches_immutable:
+            self.store.versions.changed(location)
 
     def stat(self, operation: str, *, file_likely: bool = True) -> FileStat:
         """With `file_likely`, a flat store asks for the file before it looks for a directory."""

@@ -7,7 +7,7 @@ trusted without asking, unless this Env has changed the file, or a directory abo
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfio_fs.caches.expiring import ExpiringCache
@@ -84,8 +84,8 @@ class Versions:
             self._note(location, stat if is_full else essentials(stat), trusted=True)
 
     def keep_on_disk(self, location: Location, stat: FileStat) -> None:
-        if not location.is_immutable:  # `learn` keeps those that are
-            self._note(location, essentials(stat), trusted=False)
+        """As a hint for every user."""
+        self._note(location, essentials(stat), trusted=False)
 
     def listed(self, directory: Location, entry: Entry, when: int) -> Entry:
         """Learn from one entry of a listing, and pass it on."""
@@ -103,6 +103,15 @@ class Versions:
         if len(self._changed_at) >= _MOST:
             self._changed_at = {"": self.clock}
         self._changed_at[location.path.rstrip("/")] = self.clock
+        self._remove_note(location)
+
+    def forget_on_disk(self, top: Location, names: Iterable[str]) -> None:
+        """For files below `top` that have gone: later processes will not know of `changed(top)`."""
+        if self._disk and top.store.immutable and (top := top.absolute()).touches_immutable:
+            for name in names:
+                self._remove_note(top.child(name))
+
+    def _remove_note(self, location: Location) -> None:
         if self._disk and (name := _note_name(location, trusted=True)):
             self._disk.remove_note(name)
 

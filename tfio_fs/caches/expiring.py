@@ -54,11 +54,6 @@ class ExpiringCache(Generic[V]):
                     self.insert(key, value)
         return value
 
-    def delete(self, key: Hashable) -> bool:
-        with self._lock:
-            self._removals += 1
-            return self._entries.pop(key, None) is not None
-
     def clear(self) -> None:
         with self._lock:
             self._removals += 1

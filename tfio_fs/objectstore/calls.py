@@ -86,16 +86,19 @@ class Calls:
             harmless = [] if must_know else [OSError]
             with self._asking, errors.ignoring(*harmless):
                 if server not in self._honours:
-                    self._honours[server] = self._find_out(key)
+                    self._honours[server] = self._find_out(key, must_know)
         return self._honours.get(server)
 
     def refuses_conditions(self, key: str) -> None:
         self._honours[self.driver.store_id(f"/{key}")] = False
 
-    def _find_out(self, key: str) -> bool:
+    def _find_out(self, key: str, must_know: bool) -> bool:
         """Try writes that must be refused: beside `key`, since that is where the user may write."""
         scratch = key[: key.rfind("/") + 1] + scratch_name()
         wrong = Options(if_version='"0123456789abcdef0123456789abcdef"')
+
+        if not must_know:  # someone who may not delete it should not be left with it
+            self.delete(scratch)
 
         def is_refused(options: Options) -> bool:
             with errors.ignoring(errors.AbortedError, FileNotFoundError, FileExistsError):

@@ -13,7 +13,7 @@ from tfio_fs.logic.prefetch.link import UNIT
 from tfio_fs.logic.ranges import Range
 from tfio_fs.reading import next_files, parquet
 from tfio_fs.reading.cached import CachedReader
-from tfio_fs.reading.sources import is_held, open_cached, open_source
+from tfio_fs.reading.sources import is_held, open_cached, open_source, open_trusted
 
 _MOST_EXPECTED = 4 * UNIT  # of one range, whose end may be far past the file's
 
@@ -21,11 +21,11 @@ _MOST_EXPECTED = 4 * UNIT  # of one range, whose end may be far past the file's
 def open_stream(location: Location) -> Reader:
     """For a file object, which will probably be read as the last ones were."""
     if not location.store.keeps_blocks:
-        return open_source(location, "open", (0, 0), from_start=True)
+        return _open_without_blocks(location, from_start=True)
     habits = location.store.habits
     reader = next_files.open_known(location, habits.openings.reads_through, from_start=True)
     if reader is None and parquet.is_named_so(location):
-        reader = _open_with(location, "open", [parquet.tail(location)], True)
+        reader = _open_with(location, "open", [parquet.tail(location)], from_start=True)
     elif reader is None:
         reader = open_at_start(location, "open", habits.openings.expected)
     if habits.openings.reads_through:
@@ -38,22 +38,27 @@ def open_at_start(location: Location, operation: str, count: int) -> CachedReade
     spans = [(0, min(count, max(1, location.store.blocks.max_bytes // 8)))]
     several = count > UNIT and not is_held(location, 0)
     firsts = _requests(location, spans) if several else [(0, min(UNIT, spans[0][1]))]
-    return _open_with(location, operation, firsts, True)
+    return _open_with(location, operation, firsts, from_start=True)
 
 
 def open_for_ranges(location: Location, expected: Sequence[Range]) -> Reader:
     if not location.store.keeps_blocks:
-        return open_source(location, "open", (0, 0))
+        return _open_without_blocks(location, from_start=False)
     if reader := next_files.open_known(location, whole=False):
         return reader
     if not expected and parquet.is_named_so(location):
-        return _open_with(location, "open", [parquet.tail(location)], False)
+        return _open_with(location, "open", [parquet.tail(location)], from_start=False)
     spans = ranges.merge(expected, 2 * location.store.blocks.block_size)
     firsts = _requests(
         location, [(start, min(end, start + _MOST_EXPECTED)) for start, end in spans]
     )
     firsts = firsts or [(expected[0][0] if expected else 0, 1)]
-    return _open_with(location, "open", firsts, False, wanted=bool(expected))
+    return _open_with(location, "open", firsts, from_start=False, wanted=bool(expected))
+
+
+def _open_without_blocks(location: Location, from_start: bool) -> Reader:
+    known = open_trusted(location, from_start) if location.store.immutable else None
+    return known or open_source(location, "open", (0, 0), from_start=from_start)
 
 
 def _requests(location: Location, spans: Sequence[Range]) -> list[tuple[int, int]]:
@@ -75,6 +80,7 @@ def _open_with(
     location: Location,
     operation: str,
     firsts: Sequence[tuple[int, int]],
+    *,
     from_start: bool,
     wanted: bool = False,
 ) -> CachedReader:

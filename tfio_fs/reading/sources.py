@@ -151,6 +151,7 @@ class _Lazy(Reader):
                 raise errors.AbortedError("the file has changed, though it is set as immutable")
             if not versions.trusted(location, full=True):
                 versions.learn(location, reader.stat, when)
+                versions.keep_on_disk(location, reader.stat)
             yield reader
             if not (self._shared or self._closed):
                 self._shared.append(reader)
@@ -240,7 +241,7 @@ def open_cached(
     """`open_source` for a cached store, whose errors are left as they are."""
     store, versions = location.store, location.store.versions
     last, known, when = versions.last(location), None, versions.clock
-    on_disk = versions.last_on_disk(location) or versions.trusted(location) if store.disk else None
+    on_disk = versions.last_on_disk(location)
     if not described:
         # A request for a range that is not held should bring it, changed or not.
         held = last and blocks_key(location, last) in store.blocks

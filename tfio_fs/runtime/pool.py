@@ -55,17 +55,30 @@ def sleep(seconds: float) -> None:
         check_cancelled()
 
 
+def _never() -> bool:
+    return False
+
+
 class Task(Generic[T]):
     """A call that one thread runs and any may wait for. Thread-safe."""
 
-    __slots__ = ("_bells", "_call", "_owner", "_ticket", "_value", "cancelling", "done", "error")
+    __slots__ = (
+        "_call",
+        "_owner",
+        "_unclaimed",
+        "_value",
+        "_waiters",
+        "cancelling",
+        "done",
+        "error",
+    )
     _value: T
 
     def __init__(self, call: Callable[[], T]) -> None:
         self._call: Callable[[], T] | None = call
-        self._ticket = True  # deleting it is an atomic claim
+        self._unclaimed = True  # deleting it is an atomic claim
         self._owner: tuple[int, int] | None = None
-        self._bells: list[Lock] = []
+        self._waiters: list[Lock] = []
         self.error: BaseException | None = None
         self.done = self.cancelling = False
 
@@ -73,7 +86,7 @@ class Task(Generic[T]):
         """Run the call, unless another thread has begun to. Says whether this one did."""
         owner, call = (fork.generation, get_ident()), self._call
         try:
-            del self._ticket
+            del self._unclaimed
         except AttributeError:
             return False
         try:
@@ -85,37 +98,37 @@ class Task(Generic[T]):
             self.error = error
         finally:
             self._call, self.done = None, True
-            self.ring()
+            self.wake()
         return True
 
     def cancel(self) -> None:
         """Keep the call from starting, or have it end soon. Its error is then Cancelled."""
         try:
-            del self._ticket
+            del self._unclaimed
         except AttributeError:
             self.cancelling = not self.done
         else:
             self._call, self.error, self.done = None, _CANCELLED, True
-            self.ring()
+            self.wake()
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         """Wake the waiters, to look again."""
-        bells, self._bells = self._bells, []
+        bells, self._waiters = self._waiters, []
         for bell in bells:
             bell.release()
 
-    def join(self, timeout: float = math.inf, until: Callable[[], object] = bool) -> None:
-        """Sleep until it is done, or `until()` holds after a `ring`."""
+    def join(self, timeout: float = math.inf, until: Callable[[], object] = _never) -> None:
+        """Sleep until it is done, or `until()` holds after a `wake`."""
         end = time.monotonic() + timeout
         while not (self.done or until()) and (left := end - time.monotonic()) > 0:
             bell = Lock()
             bell.acquire()
-            self._bells.append(bell)
+            self._waiters.append(bell)
             if not (self.done or until()):
                 bell.acquire(timeout=min(left, NAP))
             check_cancelled()
 
-    def wait(self, timeout: float = math.inf, until: Callable[[], object] = bool) -> None:
+    def wait(self, timeout: float = math.inf, until: Callable[[], object] = _never) -> None:
         """`join`, but run the call here if no other thread will finish it."""
         if self.done:
             return
@@ -124,7 +137,7 @@ class Task(Generic[T]):
             or self._owner[1] == get_ident()  # a signal handler has come between
             or sys.is_finalizing()  # daemon threads have been stopped
         ):
-            self._ticket = True
+            self._unclaimed = True
         if self.run() and self.error is not None:
             errors.raise_interruption(self.error)
         self.join(timeout, until)
@@ -180,14 +193,14 @@ class Pool:
         self._idle: list[Lock] = []
         self._threads = 0
         self._grown_at = 0.0  # when `_grow` was last known to run
-        self._spare = max(1, self.size * 3 // 4)  # threads that speculation may still take
+        self._speculative_slots = max(1, self.size * 3 // 4)  # that are free
 
     def post(self, task: Task[Any], speculative: bool = False) -> None:
         if sys.is_finalizing():  # a stopped thread may hold the lock
             return
         with self._lock:
             (self._speculative if speculative else self._urgent).append(task)
-            if speculative and not self._spare:
+            if speculative and not self._speculative_slots:
                 return
             if self._idle:
                 self._idle.pop().release()
@@ -222,7 +235,7 @@ class Pool:
                 used = min(used, 2 * (self.cpu_seconds - own))
             spare = 1 - used / (time.monotonic() - since) / _FULL_LOAD
             with self._lock:
-                waiting = len(self._urgent) + min(len(self._speculative), self._spare)
+                waiting = len(self._urgent) + min(len(self._speculative), self._speculative_slots)
                 wanted = min(waiting, self.size - self._threads)
                 self._grown_at = time.monotonic() if wanted else 0.0
                 if not wanted:
@@ -272,10 +285,13 @@ class Pool:
         bell.acquire()
         while True:
             with self._lock:
-                speculative = not self._urgent and bool(self._speculative and self._spare)
+                speculative = not self._urgent and bool(
+                    self._speculative and self._speculative_slots
+                )
                 queue = self._speculative if speculative else self._urgent
                 context.task = queue.popleft() if queue else None
-                self._spare -= speculative
+                if speculative:
+                    self._speculative_slots -= 1
                 if context.task is None:
                     self._idle.append(bell)
             if context.task is not None:
@@ -284,7 +300,7 @@ class Pool:
                 self.cpu_seconds += spent - before
                 if speculative:
                     with self._lock:
-                        self._spare += 1
+                        self._speculative_slots += 1
             elif not bell.acquire(timeout=_IDLE_SECONDS):
                 with self._lock:
                     if bell in self._idle:

@@ -13,6 +13,7 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from tfio_fs import errors
 from tfio_fs.filesystem import NO_OPTIONS, FileStat, FileSystem, Options, Reader
+from tfio_fs.logic.canonical import digest
 from tfio_fs.objectstore.driver import Download
 from tfio_fs.objectstore.reading import PinnedReader
 from tfio_fs.runtime import fork, log
@@ -45,6 +46,9 @@ class HttpFileSystem(FileSystem):
 
     def store_id(self, path: str) -> str:
         return "web"
+
+    def user_id(self, path: str) -> str:
+        return digest(self._headers)
 
     def stat(self, path: str) -> FileStat:
         def head() -> FileStat | None:

@@ -60,7 +60,7 @@ class Connection(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    #: Does nothing, since each reply's buffer calls it. Written in Python, it could lose a Ctrl-C.
+    #: Each reply's buffer calls it. It is a C function that does nothing: Python could lose a Ctrl-C.
     close: Any = tuple
 
     def disconnect(self) -> None:
@@ -155,9 +155,8 @@ class Connection(io.RawIOBase):
         try:
             while got < size and (n := read(size - got, buffer[got:])):
                 got += n
-        except OSError as error:
-            errors.raise_interruption(error)
-            if not got:  # otherwise the next call meets it again
+        except _NOT_READY:
+            if not got:
                 raise
         finally:
             if turn:
@@ -247,7 +246,8 @@ class _Idle:
 
     def after_fork(self) -> None:
         self._since: dict[Connection, float] = {}  # oldest first
-        self._most = min(_MOST_IDLE, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4 % 2**30)
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._most = _MOST_IDLE if limit == resource.RLIM_INFINITY else min(_MOST_IDLE, limit // 4)
         self._swept_at = 0.0
 
     def take(self, key: Hashable) -> Connection | None:

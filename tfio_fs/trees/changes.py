@@ -161,7 +161,10 @@ def _delete(top: Location, entries: Sequence[Entry]) -> Iterator[tuple[Entry, OS
         results = store.map(batch, range(0, len(entries), _BATCH), _BATCHES_AT_ONCE)
     else:
         results = store.map(one, entries)
-    return (failure for failures in results for failure in failures)
+    try:
+        yield from (failure for failures in results for failure in failures)
+    finally:
+        store.versions.forget_on_disk(top, (entry.name for entry in entries))
 
 
 def delete_in_order(

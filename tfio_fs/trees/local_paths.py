@@ -8,6 +8,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeAlias
 
 from tfio_fs import errors
@@ -30,7 +31,8 @@ def _name(location: Location) -> str:
 
 @contextlib.contextmanager
 def for_reading(location: Location, on_disk: OnDisk) -> Iterator[str]:
-    stat = location.store.versions.trusted(location) or location.stat(_OPERATION)
+    ask = partial(location.stat, _OPERATION)
+    stat = location.remembered_stat("stat", ask) if location.is_immutable else ask()
     if path := location.os_path:
         yield os.path.abspath(path)
         return
@@ -96,6 +98,7 @@ def _download(
     for below in done.keys() | files.keys():
         copied = below in done and below in files and done[below].stat
         if not (copied and copied.same_version(files[below])):
+            source.changed()  # so that the next try asks again, even if it is immutable
             raise source.error(errors.AbortedError, _OPERATION, "it changed during the download")
         os.chmod(target.path + below, 0o400)  # a change would be lost, or reach other readers
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tfio_fs import errors
@@ -230,6 +230,8 @@ class Transfer(NamedTuple):
                 changing(source, self.operation),
             ):
                 keyword = source.store.options_keyword(options, "rename")
+                if isinstance(step, Tree):
+                    source.store.versions.forget_on_disk(source, _names_below(source))
                 source.store.fs.rename(source.path, target.path, **keyword)
                 return True
         if isinstance(step, File) and step.is_link:
@@ -269,6 +271,11 @@ class Transfer(NamedTuple):
                 now = entry.stat or child.stat_or_none(self.operation)
                 self._check_unchanged(child, copied.get(child.path), now)
         changes.remove_entries(tree.source, found, self.operation)
+
+
+def _names_below(top: Location) -> Iterator[str]:
+    """Nothing is listed unless this is iterated."""
+    yield from (entry.name for entry in listing.everything(top))
 
 
 def _local_directories(tree: Tree, with_top: bool) -> list[tuple[str, str]]:

@@ -32,6 +32,10 @@ _CHANGED = "someone else has changed the file"
 
 def open_draft(location: Location, kind: Any, updates: bool, options: Options) -> Draft:
     """`kind` is r, w, a or x; `updates` is the mode's +."""
+    if options.if_version and location.store.remote and kind in "ra":
+        # These modes settle for a look where a server ignores conditions, which if_version may not.
+        check_writable(location, "w")
+        start_upload(location, "w", None, 0, options).abort()
     if kind == "r":
         location.require("write", "open")
         location.require_file_name("open")

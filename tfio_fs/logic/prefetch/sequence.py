@@ -48,7 +48,7 @@ class Sequence:
 
     def _guess_afresh(self, position: int, step: int, batch: int) -> None:
         steps: Iterable[int] = ()
-        if self._step == 1 and batch > 2 and step > 1:
+        if self._step == 1 and batch > 1 and step > 1:
             steps = itertools.cycle([1] * (batch - 1) + [step])
         elif step == 1 or step == self._step > 0:
             steps = itertools.repeat(step)

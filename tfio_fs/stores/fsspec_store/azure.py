@@ -169,6 +169,9 @@ class AzureStore(CloudStore):
     def store_id(self, path: str) -> str:
         return str(self._service(path).url.partition("?")[0])
 
+    def user_id(self, path: str) -> str:
+        return self._backends[""].identity()
+
     def real_path(self, path: str) -> str:
         return re.sub("^(/[^/@]*)@[^/]*", r"\1", path)
 

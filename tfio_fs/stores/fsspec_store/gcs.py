@@ -158,6 +158,9 @@ class GcsStore(CloudStore):
     def store_id(self, path: str) -> str:
         return f"gs:{self._location}"
 
+    def user_id(self, path: str) -> str:
+        return self._backend.identity()
+
     # Reading
 
     def head_object(self, key: str, options: Options) -> FileStat:

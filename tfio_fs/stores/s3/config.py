@@ -12,7 +12,7 @@ from tfio_fs.errors import InvalidArgumentError
 from tfio_fs.logic.canonical import parse_switch
 from tfio_fs.logic.sizes import parse_size
 
-MIN_PART, MAX_PART, MAX_PARTS = 5 << 20, 5 << 30, 10_000
+MIN_PART, MAX_PART = 5 << 20, 5 << 30
 
 _PREFIX = "TFIO_FS_S3_"
 _SWITCHES = ("anonymous", "requester_pays", "verify")
