@@ -1,12 +1,13 @@
-"""Mixed reads, overwrites, listings and forks from 16 threads, with 2% of requests faulted.
+"""Mixed reads, overwrites, listings and forks from 16 threads, while the main thread is interrupted.
 
-SOAK_SECONDS=600 makes it the long run.
+Of the requests, 2% are faulted and 0.5% straggle. SOAK_SECONDS=600 makes it the long run.
 """
 
 import collections
 import multiprocessing
 import os
 import random
+import signal
 import struct
 import threading
 import time
@@ -23,16 +24,17 @@ MIB = 1 << 20
 NOISE = random.Random(0).randbytes(12 * MIB)
 SIZES = [8, 3000, 70_000, 900_000, 3 * MIB] * 4 + [11 * MIB] * 2
 FAULTS = [Fault.ERROR_500, Fault.SLOW_DOWN, Fault.RESET, Fault.DROP_RESPONSE, Fault.CUT_BODY]
+STALLS = [Fault.STALL, Fault.STALL_BODY]
 
 
 class RandomFaults(FaultProxy):
     rng = random.Random(1)
 
     def _admit(self, record):
-        if self.rng.random() < 0.02:
+        if (chance := self.rng.random()) < 0.025:
             with self.fired.get_lock():
                 self.fired.value += 1
-            return Rule(self.rng.choice(FAULTS))
+            return Rule(self.rng.choice(FAULTS if chance < 0.02 else STALLS), seconds=2)
         return None
 
 
@@ -53,6 +55,7 @@ def content(key, version):
 class Soak:
     def __init__(self, env, root):
         self.env, self.root = env, root
+        self.largest = len(SIZES) - 1
         self.published = [0] * len(SIZES)
         self.writing = [threading.Lock() for _ in SIZES]
         for key in range(len(SIZES)):
@@ -124,13 +127,55 @@ class Soak:
         return done
 
 
+class Interrupts:
+    """Calls in the main thread, each with a signal on its way whose handler raises."""
+
+    def __init__(self, soak):
+        self.soak, self.rng, self.count, self.armed = soak, random.Random(2), 0, False
+        self.uri = f"{soak.root}-interrupted"
+        soak.env.write_bytes(self.uri, content(self.soak.largest, 0))
+
+    def handle(self, number, frame):
+        if self.armed:
+            self.armed = False
+            raise KeyboardInterrupt
+
+    def write(self, key, rng):
+        self.soak.env.write_bytes(self.uri, content(self.soak.largest, rng.randrange(100)))
+
+    def once(self):
+        soak, rng = self.soak, self.rng
+        action = rng.choice([soak.whole, soak.stream, soak.ranges, soak.listing, self.write])
+        target = (threading.get_ident(), signal.SIGUSR1)
+        timer = threading.Timer(rng.random() / 10, signal.pthread_kill, target)
+        timer.start()
+        try:
+            try:
+                self.armed = True
+                action(rng.randrange(len(SIZES)), rng)
+            finally:
+                self.armed = False
+        except KeyboardInterrupt:
+            self.count += 1
+        except errors.AbortedError:
+            assert action not in (soak.listing, self.write)
+        timer.join()
+
+    def keep_on(self, seconds):
+        end, before = time.monotonic() + seconds, signal.signal(signal.SIGUSR1, self.handle)
+        while time.monotonic() < end:
+            self.once()
+        signal.signal(signal.SIGUSR1, before)
+
+
 def usage():
     with open("/proc/self/statm") as statm:
         resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return resident // MIB, threading.active_count(), len(os.listdir("/proc/self/fd"))
+    return resident // MIB, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
 
 
 @pytest.mark.timeout(SECONDS + 180)
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # in a finalizer
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_soak(minio_bucket):
     context = multiprocessing.get_context("fork")
@@ -141,24 +186,29 @@ def test_soak(minio_bucket):
         env, stop, samples = tfio_fs.Env(cache_bytes=16 * MIB), threading.Event(), []
         env.register_scheme("s3", tfio_fs.S3FileSystem(ours.recv()), replace=True)
         soak = Soak(env, f"{minio_bucket.uri}/soak")
+        interrupts = Interrupts(soak)
         with ThreadPoolExecutor(16) as pool:
             workers = [pool.submit(soak.work, seed, stop) for seed in range(16)]
             try:
                 for _ in range(40):
-                    time.sleep(SECONDS / 40)
+                    interrupts.keep_on(SECONDS / 40)
                     samples.append(usage())
             finally:
                 stop.set()
         done = sum((worker.result() for worker in workers), collections.Counter())
+        written = env.read_bytes(interrupts.uri)
+        assert written == soak.expected(soak.largest, written, 0)
     finally:
         proxy.kill()
         proxy.join()
     early, late = (
         [max(column) for column in zip(*part, strict=True)] for part in (samples[:20], samples[20:])
     )
-    print(f"{dict(done)}, {fired.value} faults; MiB, threads, descriptors: {early}, then {late}")
+    print(f"{dict(done)}, {fired.value} faults, {interrupts.count} interrupts")
+    print(f"MiB, threads and descriptors: {early}, then {late}")
     assert len(done) == 7
     assert fired.value > 0
+    assert interrupts.count > 0
     assert [minio_bucket.uploads(f"soak/{key}") for key in range(len(SIZES))] == [[]] * len(SIZES)
     for before, after, slack in zip(early, late, (100, 20, 30), strict=True):
         assert after <= before * 1.2 + slack

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import pytest
 from boto3.s3.transfer import TransferConfig
-from conftest import Bucket
 from support import generated
+from support.buckets import Bucket
 from support.faultproxy import FaultProxy, error
 
 import tfio_fs

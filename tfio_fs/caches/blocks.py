@@ -80,7 +80,7 @@ class Fetch(Task[None]):
                 datas = [piece[at : at + size] for at in range(0, len(piece), size)]
                 self._store.settle(zip(blocks[done:], datas, strict=False))
                 done += len(datas)
-                self.ring()
+                self.wake()
         finally:
             self._store.drop_unfilled(blocks[done:])
             self.blocks = []
@@ -191,7 +191,7 @@ class BlockStore:
         """
         blocks: list[Block] = []
         fetches: list[Fetch] = []
-        following = -1
+        following, counted = -1, 0 if ahead else 1
         with self._lock:
             file = self._files.setdefault(key, {})
             for index in indexes:
@@ -210,9 +210,9 @@ class BlockStore:
                     self._held += charge
                     self._cold += charge
                     file[index] = block
-                    self._misses += not ahead
+                    self._misses += counted
                 else:
-                    self._hits += not ahead
+                    self._hits += counted
                 if not ahead:
                     self._use(block, scan)
                 elif block.queue is self._passed:  # wanted again: not the first to go any more

@@ -211,7 +211,8 @@ class DiskCache:
             if total <= target:
                 break
             if path.endswith(whole_files.USE):
-                total -= size * whole_files.evict(path)
+                if whole_files.evict(path):
+                    total -= size
                 continue
             with errors.ignoring(FileNotFoundError):
                 os.unlink(path)

@@ -22,11 +22,13 @@ _MODES = {
 }
 #: The bytes compared to tell a file that grew from one that was replaced.
 _OVERLAP = 4096
+_LARGE = 1 << 24
 
 
 class GFile(io.IOBase):
     """Opens at its first use. Positions and lengths count bytes, in text too. Not thread-safe."""
 
+    __slots__ = ("_binary", "_plain")  # which the hot loops find faster
     _file: Any = None  # one of tfio_fs's binary files
     _closed_file: Any = None
     _at_end = _entered = False
@@ -34,6 +36,8 @@ class GFile(io.IOBase):
 
     def __init__(self, name: PathLike, mode: str = "r") -> None:
         self.name, self.mode = name, mode
+        #: The open file, while reading it needs none of the checks in `_reader`.
+        self._plain: Any = None
         if mode not in _MODES:
             reason = f"mode {mode!r} is not one of r, w, a, x, with b or t, and +"
             raise self._error(errors.InvalidArgumentError, reason)
@@ -73,9 +77,13 @@ class GFile(io.IOBase):
             self._follow()
         return self._file or self._opened()
 
+    def _has_read(self, at_end: bool) -> None:
+        self._at_end = at_end
+        self._plain = None if at_end else self._file
+
     def _follow(self) -> None:
         """A reader that comes back after the end sees what has been appended since."""
-        self._at_end = False
+        self._at_end, self._plain = False, None
         old = self._file
         if not hasattr(old, "size") or (position := old.tell()) < old.size:
             return
@@ -112,38 +120,40 @@ class GFile(io.IOBase):
                 data += more
 
     def read(self, n: int | None = -1) -> Any:
+        if self._plain is not None and self._binary and n and 0 < n <= _LARGE:
+            if not (data := self._plain.read(n)):
+                self._has_read(at_end=True)
+            return data
         file = self._reader()
         if n is None:
             n = -1
         elif n < -1:
             raise self._error(errors.InvalidArgumentError, f"cannot read {n} bytes")
-        elif n > 1 << 24 and hasattr(file, "size"):  # Python would allocate all of n
+        elif n > _LARGE and hasattr(file, "size"):  # Python would allocate all of n
             n = min(n, max(0, file.size - file.tell()))
         data = file.read(n)
-        self._at_end = n < 0 or (n > 0 and not data)
+        self._has_read(at_end=n < 0 or (n > 0 and not data))
         return data if self._binary else self._text(file, data)
 
     def readinto(self, buffer: WriteableBuffer) -> int:
         n = int(self._reader().readinto(buffer))
-        self._at_end = not n
+        self._has_read(at_end=not n)
         return n
 
     def readline(self, size: int | None = -1) -> Any:
         file = self._reader()
         line = file.readline(size)
-        self._at_end = not line
+        self._has_read(at_end=not line)
         return line if self._binary else self._text(file, line).replace("\r\n", "\n")
 
     def __next__(self) -> Any:
-        # readline without its checks, while they cannot matter: this is most programs' hot loop.
-        if self._file is not None and self._kind == "r" and not self._at_end:
-            line = self._file.readline()
-            if line:
+        if self._plain is not None:
+            if line := self._plain.readline():
                 if self._binary:
                     return line
                 text = line.decode()
                 return text.replace("\r\n", "\n") if "\r" in text else text
-            self._at_end = True
+            self._has_read(at_end=True)
         elif line := self.readline():
             return line
         raise StopIteration
@@ -219,7 +229,8 @@ class GFile(io.IOBase):
                 self._opened().close()
         finally:
             # Within its `with` block, a wrapper's close leaves the verdict to the block's end.
-            self._closed_file, self._file, self.closed = self._file, None, True
+            self._closed_file, self.closed = self._file, True
+            self._file = self._plain = None
 
     def __enter__(self) -> Self:
         self._entered = True
@@ -234,7 +245,8 @@ class GFile(io.IOBase):
             if (file := self._file or self._closed_file) is not None:
                 file.__exit__(kind, error, traceback)
         finally:
-            self._file, self._closed_file, self.closed = None, None, True
+            self._file = self._plain = self._closed_file = None
+            self.closed = True
 
     def _dealloc_warn(self, source: object) -> None:
         """A wrapper is being finalized. The file below has to know."""

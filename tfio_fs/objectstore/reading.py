@@ -38,7 +38,12 @@ class PinnedReader(Reader):
         except EOFError as error:  # it is empty, or shorter than was thought
             errors.raise_interruption(error)
             known = None
-        self.stat = found.stat if found else known if known and n else head()
+        if found:
+            self.stat = found.stat
+        elif known and n:  # the answer was "not modified"
+            self.stat = known
+        else:
+            self.stat = head()
         if self.stat.is_directory:
             raise errors.IsDirectoryError("is a directory")
         self._from_end = offset < 0

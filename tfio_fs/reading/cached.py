@@ -12,6 +12,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 from tfio_fs.access.location import Store
 from tfio_fs.caches.blocks import Block, Data, Fetch, Load
@@ -69,6 +70,11 @@ class CachedReader(Reader):
     def _request_size(self) -> int:
         return UNIT if self._store.disk else self._store.link.request_size  # as its entries are
 
+    @property
+    def _end_of_opening(self) -> int:
+        offset, n = self._source.ready
+        return offset + n
+
     def absorb_opening(self, wanted: bool) -> None:
         """Take in what the opening request brings. Unless `wanted`, it is the first to go."""
         offset, n = self._source.ready
@@ -83,7 +89,7 @@ class CachedReader(Reader):
 
     def expect_scan(self) -> None:
         """The whole file will probably be read in order, so read-ahead need not ramp up."""
-        if self._size > sum(self._source.ready):
+        if self._size > self._end_of_opening:
             self._guesses.expect_scan()
 
     def read(self, offset: int, n: int) -> bytes:
@@ -133,7 +139,7 @@ class CachedReader(Reader):
         """Start on as many of the ranges as half of the cache holds; `here`, run one request."""
         if self.caches:
             room = self._cache.max_bytes // 2 // self._block
-            indexes = (index for _, index in zip(range(room), self._indexes(wanted), strict=False))
+            indexes = islice(self._indexes(wanted), room)
             load = self._load_shared if here else self._load
             self._start(self._claim(indexes, load, ahead=True)[1], here, speculative=True)
 
@@ -149,7 +155,7 @@ class CachedReader(Reader):
     def _start(self, fetches: list[Fetch], here: bool, speculative: bool) -> None:
         """Fetches that outlast `close`. If one fails, the read that needs it asks again."""
         self._prefetched = [fetch for fetch in self._prefetched if not fetch.done] + fetches
-        for fetch in fetches[here:]:
+        for fetch in fetches[1:] if here else fetches:
             self._pool.post(fetch, speculative)
         if here and fetches:
             fetches[0].wait()
@@ -187,8 +193,8 @@ class CachedReader(Reader):
     def _load_shared(self, offset: int, n: int) -> Iterator[Data]:
         return map(memoryview, self._load(offset, n))
 
-    def _load_ahead(self, passing: bool, offset: int, n: int) -> Iterator[Data]:
-        for piece in (self._load_shared if passing else self._load)(offset, n):
+    def _load_ahead(self, read_once: bool, offset: int, n: int) -> Iterator[Data]:
+        for piece in (self._load_shared if read_once else self._load)(offset, n):
             yield piece
             n -= len(piece)
             if n and self._closed:
@@ -252,14 +258,14 @@ class CachedReader(Reader):
         if not jumped:  # a stream takes what has arrived, which spares its next reads all this
             last += cache.count_arrived(key, last + 1, min(guesses.stride, _MOST_TAKEN) // block)
             end = end if last == asked else min(self._size, (last + 1) * block)
-        wanted, run, passing = guesses.on_read(start, end, not jumped, missed)
-        self._scan = None if jumped and run.start == start and not passing else run
+        wanted, run, read_once = guesses.on_read(start, end, not jumped, missed)
+        self._scan = None if jumped and run.start == start and not read_once else run
         self._current = last
-        if passing and self._size > min(cache.max_cold_bytes, cache.max_bytes // 2):
+        if read_once and self._size > min(cache.max_cold_bytes, cache.max_bytes // 2):
             behind = min(_BEHIND, cache.max_bytes // 8) + block
             cache.drop_passed(key, range((start - behind) // block, (end - behind) // block))
-        stop = (min(self._size, end + self.refill * missed) - 1) // block + 1
-        datas = self._gather(range(first, stop), self._scan, wanted, passing)
+        stop = (min(self._size, end + self.refill if missed else end) - 1) // block + 1
+        datas = self._gather(range(first, stop), self._scan, wanted, read_once)
         guesses.served()
         self._taken = (first, datas) if last > asked else (0, [])
         return datas[: asked + 1 - first]
@@ -281,15 +287,16 @@ class CachedReader(Reader):
         indexes: Iterable[int],
         scan: object,
         ahead: Sequence[Range] = (),
-        passing: bool = False,
+        read_once: bool = False,
     ) -> list[Data]:
         """The bytes of blocks. The ranges `ahead` are started meanwhile."""
         blocks, own = self._claim(indexes, self._load_shared if scan else self._load, scan)
-        for fetch in own[not ahead :]:  # the first should not wait while the others are started
+        # This thread runs the first itself, unless it has read-ahead to start.
+        for fetch in own if ahead else own[1:]:
             self._pool.post(fetch)
         if ahead:
             _, guessed = self._claim(
-                self._indexes(ahead), partial(self._load_ahead, passing), ahead=True
+                self._indexes(ahead), partial(self._load_ahead, read_once), ahead=True
             )
             self._speculation = [fetch for fetch in self._speculation if not fetch.done] + guessed
             for fetch in guessed:
@@ -336,7 +343,7 @@ class CachedReader(Reader):
                     missing.append((low, high))
         link, most = self._store.link, len(buffer) if private else min(len(buffer), _MOST_AT_ONCE)
         step = UNIT if self._store.disk else link.split(most)
-        opening = sum(self._source.ready)
+        opening = self._end_of_opening
         requests = [
             request
             for start, stop in ranges.merge(missing)

@@ -27,7 +27,7 @@ class Guesses:
         self._columns: Columns | None = None
         self._lock, self._generation = RLock(), fork.generation
         self._may_be_table = True
-        #: What has been guessed for reads that pass, and so is of no use once the handle closes.
+        #: What has been guessed for data that is read once, and so is of no use after it closes.
         self.ahead: list[Range] = []
         #: The bytes of a stream that the policies can be told of as one read.
         self.stride = 0
@@ -52,15 +52,18 @@ class Guesses:
         others, patterns = self._habits.reading_ahead, self._patterns
         with self._lock:
             self._pace.asked(end - start, time.monotonic())
-            share = self._habits.room // (1 + len(others) - (id(self) in others))
+            share = self._habits.room // max(1, len(others) + (0 if id(self) in others else 1))
             window = min(share, self._link.window(self._pace.rate))
             wanted = patterns.on_read(start, end, follows, missed, window)
-            if patterns.passing and wanted:
+            if patterns.read_once and wanted:
                 self.ahead = ranges.merge([*self.ahead[-256:], *wanted])
-            (others.add if patterns.passing and end < self._size else others.discard)(id(self))
-            run, streams = patterns.run, patterns.passing and not self._columns
+            if patterns.read_once and end < self._size:
+                others.add(id(self))
+            else:
+                others.discard(id(self))
+            run, streams = patterns.run, patterns.read_once and not self._columns
             self.stride = min(window, run.end - run.start) // _STRIDES if streams else 0
-            return wanted, run, patterns.passing
+            return wanted, run, patterns.read_once
 
     def served(self) -> None:
         self._pace.served(time.monotonic())

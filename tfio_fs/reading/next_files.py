@@ -41,6 +41,8 @@ def open_known(location: Location, whole: bool, from_start: bool = False) -> Cac
 
 
 class Started:
+    """One file's fetch. Its `purpose` is the columns wanted, or else whether all of it is."""
+
     __slots__ = ("cost", "purpose", "task")
 
     def __init__(self, task: Task[None], cost: int, purpose: object) -> None:
@@ -68,7 +70,7 @@ def _start_following(location: Location, whole: bool) -> None:
     usual = this.size if this else habits.openings.last_size
     # One large file is enough to keep the link busy. Of the next, it is the head that is missed.
     room = min(store.link.window(math.inf), habits.room * 2 // 3)
-    room = max(min(room, UNIT), room - usual * whole)
+    room = max(min(room, UNIT), room - usual if whole else room)
     for number, each in enumerate(following):
         if room <= 0 or not each.is_immutable:
             break

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from tfio_fs import errors
 from tfio_fs.access.location import Location
 from tfio_fs.errors import FAILURES, convert
-from tfio_fs.filesystem import FileStat, Reader
+from tfio_fs.filesystem import FileStat, Reader, essentials
 from tfio_fs.logic.ranges import Range
 from tfio_fs.reading.cached import CachedReader
 from tfio_fs.reading.handles import open_for_ranges
@@ -113,7 +113,7 @@ class RandomAccessFile:
         return _reopen, (
             self._location.store.recipe,
             self._location.address,
-            FileStat(*self.stat[:4]),
+            FileStat(*essentials(self.stat)),
         )
 
     def __repr__(self) -> str:

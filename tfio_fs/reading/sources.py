@@ -11,7 +11,7 @@ from typing import TypeVar
 from tfio_fs import errors
 from tfio_fs.access.location import Location, Store
 from tfio_fs.access.versions import disk_name
-from tfio_fs.filesystem import FileStat, Reader
+from tfio_fs.filesystem import FileStat, Reader, essentials
 from tfio_fs.logic.sizes import MIB
 from tfio_fs.reading.cached import CachedReader
 
@@ -37,7 +37,7 @@ class _PathReader(Reader):
     def read(self, offset: int, n: int) -> bytes:
         try:
             data = self._fs.read(self._path, offset, n)
-            if self._fs.stat(self._path)[:4] != self.stat[:4]:
+            if essentials(self._fs.stat(self._path)) != essentials(self.stat):
                 raise errors.AbortedError(_CHANGED)
         except (*errors.ABSENT, IsADirectoryError, EOFError) as error:
             errors.raise_interruption(error)
@@ -52,7 +52,8 @@ class _Checked(Reader):
     """
 
     def __init__(self, reader: Reader, location: Location) -> None:
-        self._reader, self._unclosed = reader, [reader]
+        self._reader = reader
+        self._unclosed = [reader]  # a list, so that exactly one thread pops and closes it
         self._count, self._retry = location.store.blocks.count, location.store.retry
         self.stat, self.ready, self._link = reader.stat, reader.ready, location.store.link
         self._reads: set[object] = set()
@@ -110,7 +111,7 @@ class _Checked(Reader):
             yield piece
 
     def _timed(self, offset: int, n: int, began: tuple[float, float]) -> None:
-        if not self.ready[0] <= offset < sum(self.ready):  # that request had a head start
+        if not 0 <= offset - self.ready[0] < self.ready[1]:  # that request had a head start
             now = _clocks(n)
             self._link.carried(n, now[0] - began[0], now[1] - began[1])
 

@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING, Any, cast
 from tfio_fs import errors
 from tfio_fs.access.location import Location
 from tfio_fs.errors import FAILURES, convert
-from tfio_fs.filesystem import FileStat, Reader, StreamOnlyError
+from tfio_fs.filesystem import FileStat, Reader, StreamOnlyError, essentials
 from tfio_fs.logic.prefetch.patterns import REFILL
 from tfio_fs.logic.ranges import position_after_seek
 from tfio_fs.reading.cached import CachedReader
@@ -151,7 +151,7 @@ def _reduce(
         errors.raise_interruption(error)
         reason = "a text file has no position in a loop or after next(); use readline()"
         raise location.error(errors.FailedPreconditionError, "pickle", reason) from error
-    stat = FileStat(*stat[:4])
+    stat = FileStat(*essentials(stat))
     return _reopen, (location.store.recipe, location.address, stat, position, options)
 
 

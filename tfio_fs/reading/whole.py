@@ -96,8 +96,10 @@ class _Budget:
         with self._lock:
             self._typical = max(size, self._typical * 0.9)
             fits = self._held + size + _OVERHEAD <= _READ_MANY_BYTES
-            self._held += (size + _OVERHEAD) * fits
-            self.has_refused |= not fits
+            if fits:
+                self._held += size + _OVERHEAD
+            else:
+                self.has_refused = True
             return fits
 
     def release(self, size: int) -> None:
@@ -123,7 +125,7 @@ class _Queue:
     def top_up(self, is_waiting: bool) -> None:
         """While the consumer waits for one slow file, only the budget limits how far this goes."""
         files, budget = self.files, self.budget
-        for i in range(min(len(files), self._width) * budget.has_refused):
+        for i in range(min(len(files), self._width) if budget.has_refused else 0):
             location, task = files[i]
             if task and isinstance(task.error, _TooLarge) and budget.has_room(task.error.args[0]):
                 files[i] = self._start(location)

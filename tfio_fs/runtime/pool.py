@@ -229,9 +229,7 @@ class Pool:
             is_early = since - began < NAP
             time.sleep(_FIRST_PAUSE if is_early else NAP)
             used = time.process_time() - in_all
-            if (
-                not is_early
-            ):  # tasks have reported by now, so the program's own work can be left out
+            if not is_early:  # tasks have reported by now, so other work can be left out
                 used = min(used, 2 * (self.cpu_seconds - own))
             spare = 1 - used / (time.monotonic() - since) / _FULL_LOAD
             with self._lock:

@@ -5,6 +5,7 @@ The socket does not block. So a wait can be cancelled, and an upload hears a ref
 
 from __future__ import annotations
 
+import functools
 import http.client
 import io
 import os
@@ -60,7 +61,7 @@ class Connection(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    #: Each reply's buffer calls it. It is a C function that does nothing: Python could lose a Ctrl-C.
+    #: Each reply's buffer calls it. It does nothing, in C, as Python code could lose a Ctrl-C.
     close: Any = tuple
 
     def disconnect(self) -> None:
@@ -150,7 +151,8 @@ class Connection(io.RawIOBase):
         sock, got = self._socket, 0
         if not isinstance(sock, ssl.SSLSocket):
             return int(sock.recv_into(buffer))
-        read, size = sock.read, len(buffer)
+        read: Any = sock.read  # given a buffer, it returns a count
+        size = len(buffer)
         turn = _turn if context.task and _turn.acquire(timeout=NAP) else None
         try:
             while got < size and (n := read(size - got, buffer[got:])):
@@ -179,8 +181,7 @@ class Reply:
         # The usual head is split here, since http.client's parser costs more than the request.
         head, whole, _ = buffer.peek().partition(b"\r\n\r\n")
         status, *lines = head.decode("latin-1").split("\r\n")
-        pairs = (line.partition(":") for line in lines)
-        headers = {name.lower(): value.strip() for name, _, value in pairs}
+        headers = dict(map(_header, lines))
         usual = status.startswith(("HTTP/1.1 200", "HTTP/1.1 206")) and _FRAMING.isdisjoint(headers)
         if whole and usual and headers.get("content-length", "").isdecimal():
             buffer.read(len(head) + len(whole))
@@ -228,6 +229,12 @@ class Reply:
             idle.put(connection)
         else:
             connection.disconnect()
+
+
+@functools.lru_cache(256)  # most lines are the same in every reply
+def _header(line: str) -> tuple[str, str]:
+    name, _, value = line.partition(":")
+    return name.lower(), value.strip()
 
 
 def _unless_garbled(call: Any, *args: Any) -> Any:

@@ -92,7 +92,8 @@ class Race:
                 for connection in [each for each in rivals if each.has_answer()]:
                     rivals.remove(connection)
                     connection.watch = None
-                    with errors.ignoring(*[OSError] if rivals else []):
+                    harmless = [OSError] if rivals else []  # another may still answer
+                    with errors.ignoring(*harmless):
                         reply = Reply.read_from(connection, self._method)
                         if connection is first:  # so the server is slow, and that is the new usual
                             self._stragglers.answered(self._kind, time.monotonic() - self._sent_at)

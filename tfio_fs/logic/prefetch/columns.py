@@ -50,7 +50,7 @@ class Layout(NamedTuple):
 
 
 class Columns:
-    passes = True
+    reads_once = True
 
     def __init__(self, layout: Layout, tables: Tables, room: int) -> None:
         self._layout, self._tables, self._room = layout, tables, room

@@ -53,7 +53,7 @@ class Read(NamedTuple):
 
 class Policy(Protocol):
     #: What it recognizes is read once, so its blocks should be the first to leave the cache.
-    passes: bool
+    reads_once: bool
 
     def on_read(self, read: Read) -> list[Range] | None: ...
 
@@ -61,7 +61,7 @@ class Policy(Protocol):
 class Stream:
     """A long run. The window ahead of it grows with the square of what it has read."""
 
-    passes = True
+    reads_once = True
 
     def __init__(self, size: int, link: Link, account: Account) -> None:
         self._size, self._link, self._account = size, link, account
@@ -101,7 +101,7 @@ class Stream:
 class Skim:
     """Reads that keep moving forward, and take a tenth of what they pass, are a stream too."""
 
-    passes = True
+    reads_once = True
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
@@ -121,7 +121,7 @@ class Skim:
 class Stride:
     """Reads that are an equal distance apart, or that go backwards through the file."""
 
-    passes = False
+    reads_once = False
 
     def __init__(self, block_size: int) -> None:
         self._block = block_size
@@ -157,7 +157,7 @@ class Stride:
 class WholeFile:
     """A small file that keeps missing, if it and all others that do would fit in the cache."""
 
-    passes = False
+    reads_once = False
 
     def __init__(self, size: int, link: Link, habits: Habits) -> None:
         self._size, self._link, self._habits = size, link, habits
@@ -187,7 +187,7 @@ class WholeFile:
 class Region:
     """A neighbourhood that has far more than its share of the misses."""
 
-    passes = False
+    reads_once = False
 
     def __init__(self, size: int, link: Link, account: Account) -> None:
         self._size, self._link, self._account = size, link, account
@@ -218,7 +218,7 @@ class Region:
 class Record:
     """Short runs of a usual length, such as a header and its body, or the chunks of one row."""
 
-    passes = False
+    reads_once = False
 
     def __init__(self) -> None:
         #: The last few runs that began with a read of about each size.
@@ -255,8 +255,8 @@ class Patterns:
             Region(size, link, habits.regions),
             Record(),
         ]
-        #: The run of the last read, and whether its policy `passes`.
-        self.run, self.passing = Run(0), False
+        #: The run of the last read, and whether its policy `reads_once`.
+        self.run, self.read_once = Run(0), False
 
     def on_read(
         self, start: int, end: int, follows: bool, missed: bool, window: int
@@ -273,9 +273,9 @@ class Patterns:
         read = Read(start, end, self.run, found is None, missed, window)
         for policy in self.policies:
             if (ranges := policy.on_read(read)) is not None:
-                self.passing = policy.passes
+                self.read_once = policy.reads_once
                 return ranges
-        self.passing = False
+        self.read_once = False
         return []
 
     def close(self) -> None:

@@ -263,10 +263,8 @@ class S3FileSystem(ObjectStore):
         query |= {"continuation-token": token} if token else {}
         query |= {"max-keys": limit} if limit < 1000 else {}
         root, _ = bucket.client.ask("GET", bucket.name, None, query)
-        decode, stem = (
-            unquote_plus if root.findtext("EncodingType") == "url" else str,
-            f"{bucket.name}/",
-        )
+        decode = unquote_plus if root.findtext("EncodingType") == "url" else str
+        stem = f"{bucket.name}/"
         try:
             found = root.findall("Contents")
             objects = [(stem + decode(item.findtext("Key", "")), _listed(item)) for item in found]
@@ -332,9 +330,8 @@ class S3FileSystem(ObjectStore):
         if any(name.startswith(headers.DESCRIPTIVE) for name in new.configured):
             raise errors.UnimplementedError("a plain copy would ignore these upload_args")
         if options.preserve:
-            details = (
-                stat if stat.content_type else old.head(source)
-            ).details  # a listing has none
+            # A stat from a listing has no details.
+            details = (stat if stat.content_type else old.head(source)).details
             options = options._replace(
                 details={k: details[k] for k in headers.STORAGE if k in details}
             )
@@ -359,11 +356,9 @@ class S3FileSystem(ObjectStore):
 
     def create_upload(self, key: str, options: Options, copies: bool) -> _Upload:
         bucket, key = self._split(key)
-        asked, algorithm = (
-            headers.for_new_object(bucket.configured, options),
-            bucket.algorithm(copies),
-        )
-        asked |= {"x-amz-checksum-algorithm": algorithm} if algorithm else {}
+        asked = headers.for_new_object(bucket.configured, options)
+        if algorithm := bucket.algorithm(copies):
+            asked["x-amz-checksum-algorithm"] = algorithm
         root, _ = bucket.client.ask("POST", bucket.name, key, {"uploads": ""}, asked)
         return _Upload(_required(root, "UploadId"), algorithm)
 

@@ -83,9 +83,8 @@ class Bucket:
 
     def _locate(self) -> None:
         """Learn the bucket's region, for what botocore does in our place."""
-        if (
-            self.name and not self._is_located
-        ):  # a refusal will do, since a redirect comes before it
+        if self.name and not self._is_located:
+            # A refusal will do, since a redirect comes before it.
             with errors.ignoring(OSError):
                 self.client.call("HEAD", self.name, None)
             self._is_located = True

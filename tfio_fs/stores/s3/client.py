@@ -19,7 +19,7 @@ from tfio_fs.runtime import fork, log
 from tfio_fs.stores.s3 import failures
 from tfio_fs.stores.s3.config import Config
 from tfio_fs.stores.s3.session import SETUP, Route, Session
-from tfio_fs.transport import Reply
+from tfio_fs.transport import Reply, chunks
 
 
 def parse(content: bytes) -> ElementTree.Element:
@@ -170,7 +170,7 @@ def _ask_moto(
     stubber = getattr(sys.modules["moto.core.models"], "botocore_stubber", None)
     if not (stubber and stubber.enabled):
         return None
-    data = body.read() if body and not body.seek(0) else None
+    data = b"".join(chunks(body)) if body else None
     request = AWSRequest(method, route.endpoint.origin + target, headers, data).prepare()
     if (answer := stubber("before-send", request)) is None:
         return None
