@@ -625,12 +625,15 @@ class Command:
     program, tree = ("tfio-fs",), "-r"
 
     def run(self, *words):
-        program = os.path.join(os.path.dirname(sys.executable), self.program[0])
-        command = [program, *self.program[1:], *words]
+        path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+        command = [shutil.which(self.program[0], path=path), *self.program[1:], *words]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
 
     def cp(self, source, target, tree):
         self.run("cp", "--quiet", *[self.tree] * tree, source, target)
+
+    def sync(self, source, target):
+        self.run("sync", "--quiet", source, target)
 
     def copytree(self, key, to):
         self.cp(self.uri(key), self.uri(to), True)
@@ -661,6 +664,22 @@ class Aws(Command):
         os.environ["AWS_CONFIG_FILE"] = self.config.name
 
 
+class S5cmd(Command):
+    program = ("s5cmd", "--log=error", f"--numworkers={THREADS}")
+
+    def __init__(self, store, root):
+        super().__init__(store, root)
+        os.environ["S3_ENDPOINT_URL"] = self.endpoint
+
+    def cp(self, source, target, tree):
+        self.run(
+            "cp", "--concurrency=32", "--part-size=8", source + "/*" * tree, target + "/" * tree
+        )
+
+    def sync(self, source, target):
+        self.run("sync", f"{source}/*", f"{target}/")
+
+
 OURS = {
     "functions": Functions,
     "files": FileObjects,
@@ -686,4 +705,5 @@ PEERS = {
     "CRT": Crt,
     "builtins": Builtins,
     "aws": Aws,
+    "s5cmd": S5cmd,
 }

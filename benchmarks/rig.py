@@ -1,5 +1,6 @@
 """MinIO with its data in memory, slow links in front of it, and trials run against them."""
 
+import compileall
 import contextlib
 import json
 import mmap
@@ -63,6 +64,7 @@ class Rig(contextlib.ExitStack):
     def __enter__(self):
         super().__enter__()
         servers.isolate()
+        compileall.compile_dir(tfio_fs.__path__[0], quiet=1)  # as pip has done for the peers
         self.home = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
         certs = self._certificates() if self.tls else None
         self.endpoint = self.enter_context(servers.minio(str(self.home), certs))
@@ -118,6 +120,7 @@ class Rig(contextlib.ExitStack):
         if workload == "rmtree" and store != "memory":
             self._put(dataset, out)
         env = os.environ | {"BENCHMARK_SCRATCH": scratch, "BENCHMARK_DATA": self.data}
+        env["XDG_CACHE_HOME"] = f"{scratch}/cache"  # for the ledger of a sync
         env["AWS_ENDPOINT_URL"] = link.url if link else self.endpoint
         try:
             arguments = [dataset, client, store, root, str(seed)]

@@ -73,9 +73,15 @@ OTHERS = [
 ]
 
 COMMAND = [
-    (f"cp {way}, {what}", f"{way}load", dataset, "link", ["command"], ["aws"])
-    for what, dataset in (("one 256 MiB file", "blob-256"), ("2,000 files", "folders-2000"))
-    for way in ("down", "up")
+    _row(title, workload, dataset, ["aws", "s5cmd"], "command")
+    for title, workload, dataset in [
+        ("First sync of 2,000 small files, up", "sync_up", "folders-2000"),
+        ("The same, down", "sync_down", "folders-2000"),
+        ("Unchanged sync, up", "sync_up_again", "folders-2000"),
+        ("Unchanged sync, down", "sync_down_again", "folders-2000"),
+        ("cp of 256 MiB, up", "upload", "blob-256"),
+        ("cp of 256 MiB, down", "download", "blob-256"),
+    ]
 ]
 
 _FILES = ["files", "gfile", "adapter"]

@@ -358,3 +358,11 @@ def download(client, name, rng):
 def upload(client, name, rng):
     source = f"{os.environ['BENCHMARK_DATA']}/{name}"
     return lambda: client.cp(source, client.uri(OUT), name.startswith("folders"))
+
+
+def sync_up(client, name, rng):
+    return lambda: client.sync(f"{os.environ['BENCHMARK_DATA']}/{name}", client.uri(OUT))
+
+
+def sync_down(client, name, rng):
+    return lambda: client.sync(client.uri(name), f"{os.environ['BENCHMARK_SCRATCH']}/{OUT}")

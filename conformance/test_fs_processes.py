@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import time
 from functools import partial
 
 from tfio_fs import FileSystem
@@ -41,8 +42,9 @@ def test_both_sides_of_a_fork_read_at_once(site):
 
     def read_often():
         offsets = itertools.count(500_000)
-        for _ in range(20):
+        for _ in range(50):
             read(offsets)
+            time.sleep(0.002)  # so that the parent gets its turns on a busy machine
 
     def read_in_parent_and_child():
         in_parent = partial(read, itertools.cycle(range(1000)))

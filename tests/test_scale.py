@@ -93,7 +93,7 @@ def test_appending_does_not_resend_a_large_object(minio_bucket):
             f.flush()
     assert b.get("k") == data + bytes(range(100))
     assert sent(b) + b.bytes_served < MIB
-    assert len(b.requests) == 1 + 5 * 100 + 8  # the last are for learning that conditions work
+    assert len(b.requests) == 1 + 5 * 100 + 9  # the last are for learning that conditions work
 
 
 @pytest.mark.timeout(120)

@@ -1,4 +1,4 @@
-"""Mixed reads, overwrites, listings and forks from 16 threads, while the main thread is interrupted.
+"""Reads, overwrites, listings and forks from 16 threads, while the main thread is interrupted.
 
 Of the requests, 2% are faulted and 0.5% straggle. SOAK_SECONDS=600 makes it the long run.
 """

@@ -144,7 +144,7 @@ class Connected(ReadOnly):
         data = b""
         for start in range(offset, offset + n, 50_000):
             _connections[key].send(pickle.dumps((path, start, min(50_000, offset + n - start))))
-            time.sleep(0.001)  # the round trip
+            time.sleep(os.urandom(1)[0] / 100_000)  # a round trip of up to 2.5 ms
             if isinstance(reply := pickle.loads(_connections[key].recv(60_000)), OSError):
                 raise reply
             data += reply

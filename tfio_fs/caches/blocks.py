@@ -7,8 +7,9 @@ blocks directly, so evicting one, even in flight, never disturbs a read.
 
 There are two LRU lists. A block that has been read only by one scan moves to `passed`, which is
 evicted first; any other use moves it to `main`. That keeps a long scan off the hot blocks. Blocks
-that are not hot get only a part of the budget, so data that is read once never fills the cache. A
-passed block that is claimed again soon after its eviction was not such data, and turns hot.
+that are not hot get only a part of the budget, so data that is read once never fills the cache.
+Once that part has overflowed, files that a scan has left behind keep only half of it. A passed
+block that is claimed again soon after its eviction was not such data, and turns hot.
 
 No call comes between the assignments that link or unlink a block, so no interrupt can part them.
 """
@@ -323,7 +324,11 @@ class BlockStore:
 
     def _trim(self) -> None:
         main, passed = self._main, self._passed
-        while self._cold > self.max_cold_bytes and len(passed) > self._in_use:
-            self._evict(next(iter(passed)))
+        while self._cold > self.max_cold_bytes // 2 and len(passed) > self._in_use:
+            oldest = next(iter(passed))
+            is_left_behind = self._evicted and oldest.file is not next(reversed(passed)).file
+            if self._cold <= self.max_cold_bytes and not is_left_behind:
+                break
+            self._evict(oldest)
         while self._held > self.max_bytes or len(main) + len(passed) > self._max_blocks:
             self._evict(next(iter(passed if len(passed) > self._in_use or not main else main)))

@@ -57,6 +57,7 @@ class Columns:
         self._asked: set[int] = set()
         self._wanted: set[int] = set()  # also those that the last file suggests
         self._visited: set[int] = set()
+        self._expected: set[int] = set()  # the groups that have been visited or guessed
         self._planned: set[Range] = set()
 
     def on_read(self, read: Read) -> list[Range]:
@@ -65,11 +66,15 @@ class Columns:
         if groups <= self._visited and columns <= self._asked:
             return []
         self._visited |= groups
-        if not columns <= self._asked:
+        is_new = not columns <= self._asked
+        if is_new:
             self._add_columns(columns)
         group = max(groups)
         ahead = range(group, min(self._layout.groups, group + 1 + self._groups_ahead(group)))
-        ranges = self._layout.ranges(ahead, self._wanted, self._room)
+        self._expected.update(ahead)
+        # A reader's threads come out of turn, so a new column may be due in earlier groups too.
+        behind = sorted(each for each in self._expected if each not in ahead) if is_new else []
+        ranges = self._layout.ranges([*ahead, *behind], self._wanted, self._room)
         ranges = [each for each in ranges if each not in self._planned and each[0] >= 0]
         self._planned.update(ranges)
         return ranges
@@ -104,7 +109,7 @@ class Columns:
         in_a_row = 1
         while group - in_a_row in self._visited and in_a_row < _MOST_IN_A_ROW:
             in_a_row += 1
-        skips = in_a_row <= min(group, _MOST_IN_A_ROW - 1)
+        skips = in_a_row <= min(group, _MOST_IN_A_ROW - 1) and group not in self._expected
         if skips:
             return in_a_row * in_a_row - 1
         if self._tables.reads_every_group:
