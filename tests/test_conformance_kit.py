@@ -16,6 +16,8 @@ import pytest
 
 from tfio_fs.testing import register_hooks, servers
 
+pytestmark = pytest.mark.slow
+
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 PLUGIN, DRIVER = ROOT / "examples" / "sqlite_plugin", ROOT / "examples" / "object_store_driver"

@@ -11,6 +11,8 @@ from support.scenes import MIB, noise, page, run, sent
 import tfio_fs
 from tfio_fs import errors
 
+pytestmark = pytest.mark.slow
+
 GIB = 1 << 30
 LIMIT = 10_000 * 5 * GIB
 

@@ -19,6 +19,8 @@ from support.faultproxy import Fault, FaultProxy, Rule
 import tfio_fs
 from tfio_fs import errors
 
+pytestmark = pytest.mark.slow
+
 SECONDS = float(os.environ.get("SOAK_SECONDS", 8))
 MIB = 1 << 20
 NOISE = random.Random(0).randbytes(12 * MIB)

@@ -105,6 +105,13 @@ class CachedReader(Reader):
         return filled(n, partial(self._read_direct, offset, private=True))
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
+        low, taken = self._taken
+        index, at = divmod(offset - low * self._block, self._block)
+        end = at + len(buffer)
+        if offset == self._end and 0 <= index < len(taken) and end <= len(taken[index]):
+            buffer[:] = memoryview(taken[index])[at:end]  # most reads of a stream in small steps
+            self._end = offset + len(buffer)
+            return None
         if len(buffer) > self._largest:
             return self._read_direct(offset, buffer, private=False)
         at = 0
@@ -257,7 +264,9 @@ class CachedReader(Reader):
         asked = last
         if not jumped:  # a stream takes what has arrived, which spares its next reads all this
             last += cache.count_arrived(key, last + 1, min(guesses.stride, _MOST_TAKEN) // block)
-            end = end if last == asked else min(self._size, (last + 1) * block)
+        if last > asked:
+            reached, end = self._reach == end, min(self._size, (last + 1) * block)
+            self._reach = end if reached else self._reach
         wanted, run, read_once = guesses.on_read(start, end, not jumped, missed)
         self._scan = None if jumped and run.start == start and not read_once else run
         self._current = last

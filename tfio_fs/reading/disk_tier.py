@@ -26,9 +26,12 @@ class DiskReader(Reader):
         return filled(n, partial(self.read_into, offset))
 
     def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
+        if n <= PIECE:
+            yield self.read(offset, n)
+            return
         name, length = self._request_at(offset)
         whole = not offset % _REQUEST and n == length and not size % PIECE and self._disk.admits(n)
-        if not whole or self._disk.has(name) or self._disk.has(self._name(offset, min(n, PIECE))):
+        if not whole or self._disk.has(name) or self._disk.has(self._name(offset, PIECE)):
             yield self.read(offset, n)
             return
         arrived = []  # a scan's usual case: pass the bytes on as they come

@@ -69,7 +69,7 @@ def _start_following(location: Location, whole: bool) -> None:
     this = store.versions.last(location)
     usual = this.size if this else habits.openings.last_size
     # One large file is enough to keep the link busy. Of the next, it is the head that is missed.
-    room = min(store.link.window(math.inf), habits.room * 2 // 3)
+    room = min(store.link.window(math.inf), habits.room // 2)
     room = max(min(room, UNIT), room - usual if whole else room)
     for number, each in enumerate(following):
         if room <= 0 or not each.is_immutable:
@@ -78,6 +78,8 @@ def _start_following(location: Location, whole: bool) -> None:
         if started is None or started.purpose != purpose:
             known = store.versions.last(each)
             size = known.size if known else usual
+            if whole and number and size > room:  # the rest of it would be fetched too late
+                break
             wanted = int(size * habits.tables.share) + HEAD // 4 if is_table else size
             cost = min(wanted if whole or is_table else HEAD, size, max(room, UNIT))
             if not habits.next_files.buys(cost, cost if number < streak - 1 else 0):
