@@ -3,10 +3,13 @@
 import random
 import threading
 import time
+import zlib
 
 import pytest
 from support.scenes import on_minio, round_trips, run  # noqa: F401
 from support.synthetic import GIB, KIB, MIB, content, setting, waits
+
+import tfio_fs
 
 
 def read_through(env, uri, step=256 * KIB):
@@ -66,6 +69,43 @@ def test_rows_of_several_chunks_are_fetched_in_one_go_and_no_further():
     assert fs.fetched < 35 * 1_200_000 * 1.15
 
 
+def test_rows_of_uneven_length_are_still_fetched_ahead():
+    env, _ = setting()
+    rng, file, waited = random.Random(0), env.open(f"syn://{100 * GIB}", "rb"), 0
+    for row in range(20):
+        file.seek(offset := rng.randrange(99 * GIB))
+        for at in range(offset, offset + (100 if row % 2 else 3) * 64 * KIB, 64 * KIB):
+            before = env.cache_stats().misses
+            assert file.read(64 * KIB) == content(at, 64 * KIB)
+            waited += env.cache_stats().misses > before
+    assert waited <= 20 * 4
+
+
+def test_a_stream_in_small_steps_with_short_seeks_gives_the_right_bytes():
+    env, _ = setting()
+    rng = random.Random(0)
+    with env.open(f"syn://{24 * MIB + 5}", "rb") as file:
+        while (at := file.tell()) < file.size:
+            n = rng.choice([1, 512, 10_240, 70_000])
+            assert file.read(n) == content(at, min(n, file.size - at))
+            if rng.random() < 0.01:
+                file.seek(max(0, at + rng.randint(-100_000, 100_000)))
+
+
+def test_a_busy_program_still_gets_all_its_threads():
+    env, together, done = tfio_fs.Env(), threading.Barrier(90, timeout=30), threading.Event()
+
+    def compute():
+        while not done.is_set():
+            zlib.crc32(bytes(MIB))
+
+    threading.Thread(target=compute).start()
+    try:
+        assert sorted(env.map(lambda _: together.wait(), range(90))) == list(range(90))
+    finally:
+        done.set()
+
+
 def test_requests_grow_with_the_latency():
     def largest(latency):
         env, fs = setting()
@@ -75,7 +115,7 @@ def test_requests_grow_with_the_latency():
         read_through(env, f"syn://{96 * MIB}")
         return max(n for _, n in fs.reads)
 
-    assert largest(0) == 2 * MIB < largest(0.2)
+    assert largest(0) < largest(0.2) == 8 * MIB
 
 
 def test_a_slow_reader_gets_a_small_window():
