@@ -582,3 +582,15 @@ def test_a_long_copy_shows_progress_on_a_terminal_only(s3):
     shown = on_terminal("cp", uri, "f")
     assert "100%" in shown and "iB/s" in shown and "<00:00" in shown
     assert on_terminal("cp", "-q", uri, "f") == "" == run("cp", uri, "f").decode()
+
+
+def test_a_flag_may_stand_between_operands():
+    for name in "ab":
+        Path(name).touch()
+    Path("d").mkdir()
+    words = ["--json", "rm", "a", "--dry-run", "b"]
+    shown = subprocess.check_output([*COMMAND, *words], text=True).splitlines()
+    assert [json.loads(line) for line in shown] == [{"action": "delete", "uri": n} for n in "ab"]
+    subprocess.run([*COMMAND, "cp", "a", "b", "-q", "d"], check=True)
+    assert sorted(os.listdir("d")) == ["a", "b"]
+    assert "use -r" in fail("rm", "d")

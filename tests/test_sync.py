@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -18,6 +19,7 @@ from boto3.s3.transfer import TransferConfig
 from support import generated
 from support.buckets import Bucket
 from support.faultproxy import FaultProxy, error
+from support.scenes import run
 
 import tfio_fs
 from tfio_fs import Change, errors
@@ -370,6 +372,9 @@ def test_delete_spares_what_is_excluded(to_each):
         ({"exclude": ["d/*"]}, "a.txt b.log"),
         ({"exclude": ["./d"]}, "a.txt b.log"),
         ({"exclude": ["e", "/d/[ab].*"]}, "a.txt b.log d/e/c.txt"),
+        ({"exclude": ["*/e"]}, "a.txt b.log d/a.txt d/b.log"),
+        ({"exclude": ["d/**/[^b].txt"]}, "a.txt b.log d/b.log"),
+        ({"exclude": [Path("d")]}, "a.txt b.log"),
         ({"exclude": ["*/e/"]}, "a.txt b.log d/a.txt d/b.log"),
         ({"include": ["*.txt"], "exclude": ["d/e"]}, "a.txt d/a.txt"),
         ({"include": ["*.log"], "exclude": ["*"]}, "b.log d/b.log"),
@@ -583,3 +588,41 @@ def test_a_name_that_is_not_unicode(s3):
     with pytest.raises(errors.InvalidArgumentError, match="Unicode"):
         s3.env.sync("src", s3.uri)
     assert s3.keys() == []
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["run[1]", r"run\[1\]/*", "run[[]1]", "**/*.ckpt", "{cwd}/dst/run[1]/*", "{cwd}/src/run*"],
+)
+def test_each_way_to_name_a_directory_spares_it(pattern):
+    local("src", {"a": ""})
+    local("dst", {"run[1]/m.ckpt/f": "kept"})
+    done = tfio_fs.sync("src", "dst", delete=True, exclude=[pattern.format(cwd=os.getcwd())])
+    assert done == [Change("copy", "a", 0)]
+
+
+def test_a_source_that_is_reached_through_the_target_is_refused():
+    local("real", {"a": ""})
+    os.mkdir("dst")
+    os.symlink("../real", "dst/current")
+    with pytest.raises(errors.InvalidArgumentError, match="overlaps"):
+        tfio_fs.sync("dst/current", "dst", delete=True)
+
+
+def test_a_copy_of_a_read_only_file_is_updated(monkeypatch):
+    script = """
+        import tfio_fs.trees.differences, shutil
+        if not os.geteuid():  # root may write anything
+            os.chmod(".", 0o777), os.setuid(65534)
+        os.mkdir("src")
+        for text in ("1", "22"):
+            with open("new", "w") as file:
+                file.write(text)
+            os.chmod("new", 0o444)
+            os.replace("new", "src/f")
+            tfio_fs.sync("src", "dst")
+    """
+    with tempfile.TemporaryDirectory() as folder:  # pytest's are closed to other users
+        monkeypatch.chdir(folder)
+        run(script)
+        assert (read(tfio_fs, "dst"), os.stat("dst/f").st_mode & 0o777) == ({"f": "22"}, 0o444)

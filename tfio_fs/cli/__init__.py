@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from tfio_fs.testing.runner import main as run_suite
 
         return run_suite(words[1:])
-    args = arguments.parser().parse_args(words)
+    args = arguments.parse(words)
     if verbose := getattr(args, "verbose", False):
         import logging
 

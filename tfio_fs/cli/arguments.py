@@ -61,7 +61,18 @@ def _shared() -> _Parser:
     return shared
 
 
-def parser() -> argparse.ArgumentParser:
+def parse(words: list[str]) -> argparse.Namespace:
+    main, commands = _parsers()
+    args, left = main.parse_known_args(words)
+    if left and "--" not in words:  # a flag between operands, which only a plain parser can take
+        at = words.index(args.command)
+        chosen = argparse.Namespace(command=args.command)
+        return commands[args.command].parse_intermixed_args(words[:at] + words[at + 1 :], chosen)
+    return main.parse_args(words) if left else args
+
+
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    """The whole command's, and each subcommand's."""
     shared = _shared()
     main = _Parser(prog="tfio-fs", description="Files by URI, on any scheme.", parents=[shared])
     main.add_argument("--version", action="version", version=f"tfio-fs {__version__}")
@@ -79,7 +90,7 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("paths", nargs="*" if default else "+", default=default, metavar="URI")
 
     recursive = ("-r", "-R", "--recursive", "include directories and all below them")
-    quiet = ("-q", "--quiet", "show no progress")
+    quiet = ("-q", "--quiet", "show no progress, and list no changes")
     human = ("-h", "--human-readable", "show sizes such as 1.5 MiB")
     dry_run = ("--dry-run", "--dryrun", "show what would be done, and change nothing")
 
@@ -134,4 +145,4 @@ def parser() -> argparse.ArgumentParser:
     cache.add_argument("action", choices=["size", "clear"])
     cache.add_argument("--dir", help="the cache's directory; by default, TFIO_FS_CACHE_DIR")
     command("conformance", "test a scheme against the contract; other flags go to pytest")
-    return main
+    return main, subparsers.choices

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
 from argparse import Namespace
 from collections.abc import Iterator
@@ -64,20 +65,29 @@ def _files_and_directories(pattern: str, recursive: bool) -> tuple[list[str], li
 
 
 def rm(args: Namespace) -> int:
+    def announce(uri: str) -> None:
+        show(json.dumps({"action": "delete", "uri": uri}) if args.json else f"delete {uri}")
+
     def by_name(path: str) -> None:
         if args.recursive:
             _check_tree(path, args)
         if args.dry_run:
             for uri in _doomed(path, args.recursive):
-                show(f"delete {uri}")
+                announce(uri)
+        elif args.recursive:
+            env.rmtree(path)
         else:
-            (env.rmtree if args.recursive else env.remove)(path)
+            try:
+                env.remove(path)
+            except errors.IsDirectoryError as error:
+                error.reason += "; use -r"
+                raise
 
     def files_at_once(files: list[str]) -> None:
         if not args.dry_run:
             return env.remove_many(files)
         for uri in files:
-            show(f"delete {uri}")
+            announce(uri)
 
     def one(path: str) -> int:
         with errors.ignoring(*harmless):

@@ -6,6 +6,7 @@ positions that are still alive, so no pattern takes more than its length times t
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
@@ -14,6 +15,7 @@ from typing import NamedTuple
 from tfio_fs.errors import InvalidArgumentError
 
 MAX_SEGMENT = 1024
+_MOST_RECURSIVE = 6  # each doubles a filter's forms
 
 _NAMED = {
     "alnum": "0-9A-Za-z",
@@ -124,11 +126,17 @@ class Pattern:
 def _forms(pattern: str) -> list[str]:
     """A filter's pattern, as fnmatch patterns for a whole path."""
     stem = pattern.removeprefix("./").lstrip("/")
-    if stem.startswith("**/"):
-        return [each for form in _forms(stem[3:]) for each in (form, f"*/{form}")]
-    if stem.endswith("/"):
-        return [f"{stem}*"]
-    return [stem] if re.search(r"[*?[]", stem) else [stem, f"{stem}/*"]
+    first, *others = re.split(r"(?<![^/])\*\*/", stem)
+    if len(others) > _MOST_RECURSIVE:
+        raise InvalidArgumentError(f"a pattern may have `**/` at most {_MOST_RECURSIVE} times")
+    stems = [first]
+    for other in others:
+        stems = [each + between + other for each in stems for between in ("", "*/")]
+    # `run[1]` may be a name as it stands, too. fnmatch has no escapes, and negates only by `!`.
+    literal = [each.replace("[", "[[]") for each in stems if "[" in each]
+    stems = [re.sub(r"\\([*?[\]])", r"[\1]", each.replace("[^", "[!")) for each in stems] + literal
+    ends = ["*"] if stem.endswith("/") else ["", "/*"]
+    return [each + end for each in stems for end in ends]
 
 
 def _any_of(forms: Iterable[str]) -> Callable[[str], object]:
@@ -145,6 +153,7 @@ class Filter:
     """
 
     def __init__(self, rules: Sequence[tuple[bool, str]]) -> None:
+        self._rules = rules
         starts_by_including = bool(rules) and rules[0][0]
         self._default = not starts_by_including
         self._last_first = [(includes, _any_of(_forms(text))) for includes, text in reversed(rules)]
@@ -156,6 +165,16 @@ class Filter:
     def __call__(self, path: str) -> bool:
         return next((wanted for wanted, match in self._last_first if match(path)), self._default)
 
+    def below(self, tops: Iterable[str]) -> Filter:
+        """With the patterns that start with one of these directories made relative to it."""
+        prefixes = sorted((f"{top.rstrip('/')}/" for top in tops), key=len, reverse=True)
+
+        def relative(text: str) -> str:
+            prefix = next((each for each in prefixes if text.startswith(each)), "")
+            return text.removeprefix(prefix) or "*"
+
+        return Filter([(includes, relative(text)) for includes, text in self._rules])
+
     def excludes_all_in(self, directory: str) -> bool:
         return bool(self._excludes_all_after(f"{directory}/"))
 
@@ -163,7 +182,8 @@ class Filter:
 def selector(include: Iterable[str], exclude: Iterable[str]) -> Filter | None:
     """What is included, if anything is named, and not excluded. None is everything."""
     include, exclude = (
-        [each] if isinstance(each, str) else list(each) for each in (include, exclude)
+        [os.fspath(one) for one in ([each] if isinstance(each, str | os.PathLike) else each)]
+        for each in (include, exclude)
     )
     if include:  # `aws s3` spells "only these" as: exclude everything, and include these
         exclude = [pattern for pattern in exclude if pattern.strip("*")]

@@ -94,6 +94,8 @@ def _copied_within_store(
     if source.store.plugin is not store.plugin or "copy" not in store.offers or source.version_id:
         return False
     stat = file.stat = file.stat or source.stat_file("copy")
+    if source.os_path and not os.access(source.os_path, os.R_OK):
+        return False  # so that the error comes from opening it, and names the source
     options = store.with_supported(options, "copy", preserve=preserve)
     with errors.ignoring(errors.UnimplementedError, StreamOnlyError):
         keywords = store.options_keyword(options, "copy")

@@ -32,7 +32,10 @@ class Differences:
         source.require("list", "sync")
         target.require("list", "sync")
         target.require("write", "sync")
-        if is_within(target, source) or is_within(source, target):
+        # Also as it is spelled, since the source may be reached by a link in the target.
+        is_spelled_within = source.absolute().path.startswith(f"{target.absolute().path}/")
+        is_spelled_within &= source.store is target.store
+        if is_spelled_within or is_within(target, source) or is_within(source, target):
             raise target.error(errors.InvalidArgumentError, "sync", "overlaps the source")
         source.changed()  # a remembered listing would hide a change
         self.judge = Judge(source, target)

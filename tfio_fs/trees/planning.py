@@ -179,6 +179,8 @@ def check_kind(target: Location, present: Entry, file_comes: bool, operation: st
         cls, reason = errors.NotDirectoryError, "is a file, where the source has a directory"
     else:
         return
+    if operation == "sync":
+        reason += "; it is replaced only when deleting, and if nothing in it is excluded"
     raise target.child(present.name).error(cls, operation, reason)
 
 

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from stat import S_ISREG, S_IWUSR
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location, changing
 from tfio_fs.filesystem import Entry, FileStat
+from tfio_fs.logic.pattern import Filter
 from tfio_fs.logic.uri import scratch_name
 from tfio_fs.trees import changes
 from tfio_fs.trees.copying import SMALL
@@ -40,6 +42,8 @@ class Sync:
     def __init__(
         self, source: Location, target: Location, select: Callable[[str], bool] | None
     ) -> None:
+        if isinstance(select, Filter):
+            select = select.below(_full_name(each) for each in (source, target))
         self._source, self._target, self._select = source, target, select
         self._stage = target.child(scratch_name())
         # For small files, which would only fill the cache: they need no read-ahead.
@@ -104,6 +108,8 @@ class Sync:
         for name, (stat, *_) in rows:
             source = self._source if stat.size > SMALL else self._uncached
             target = self._stage if self._must_wait(name) else self._target
+            if source.os_path and (path := target.child(name).os_path):
+                _let_owner_write(path)
             listed[File(source.child(name), target.child(name), stat)] = name, stat
 
         def finish(file: File) -> None:
@@ -128,6 +134,18 @@ class Sync:
             if failures := list(changes.delete_in_order(self._target, entries, set())):
                 entry, error = failures[0]
                 raise errors.convert(error, "sync", self._target.child(entry.name).uri)
+
+
+def _full_name(location: Location) -> str:
+    return os.path.abspath(path) if (path := location.os_path) else location.uri
+
+
+def _let_owner_write(path: str) -> None:
+    """A copy of a read-only file is read-only, and gets its mode again when it is replaced."""
+    with errors.ignoring(OSError):
+        found = os.lstat(path)
+        if S_ISREG(found.st_mode) and not found.st_mode & S_IWUSR:
+            os.chmod(path, found.st_mode | S_IWUSR)
 
 
 def _keep_time(target: Location, source: FileStat) -> None:
