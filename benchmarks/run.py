@@ -4,6 +4,7 @@ import argparse
 import random
 import re
 import statistics
+from functools import partial
 
 from rig import Rig
 from suites import SUITES
@@ -21,7 +22,13 @@ def measure(rig, row, seeds, patience):
         digests, slowest = {}, 0.0
         for client in wanted:
             limit = min(LIMIT, 1 + patience * slowest) if client in peers else 4 * LIMIT
-            result = rig.trial(workload, dataset, client, where, seed, limit)
+            trial = partial(rig.trial, workload, dataset, client, where, seed, limit)
+            try:
+                result = trial()
+            except RuntimeError:
+                if client in ours:
+                    raise
+                result = trial()  # some peers do not retry a dropped connection
             if result:
                 runs[client].append(result)
             if result and result["seconds"] is not None:
@@ -114,7 +121,7 @@ def main():
     parser.add_argument("--ours", help="a comma-separated list of our clients, for every row")
     parser.add_argument("--latency-ms", type=float, default=25)
     parser.add_argument("--plain", action="store_true", help="HTTP without TLS")
-    parser.add_argument("--repeat", type=int, default=5)
+    parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--chart", metavar="FILE", help="draw the ratios")
     args = parser.parse_args()

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import threading
 import time
@@ -228,6 +229,8 @@ def test_ctrl_c_in_large_reads_spares_other_memory(b):
 
     data = noise(41 * MIB)
     out, err = run(script, b.put("k", data), AWS_ENDPOINT_URL=b.endpoint)
+    # Python reports and drops an interrupt that lands in a finalizer; the timer then fires again.
+    err = re.sub(r"(?s)Exception ignored[^\n]*__del__.*?KeyboardInterrupt: \n", "", err)
     assert (out, err) == (f"10 {zlib.crc32(data)}\n", "")
 
 
@@ -299,3 +302,20 @@ def test_a_reader_that_fails_is_closed_at_the_end_of_the_block():
     with pytest.raises(PermissionError) as caught, env.open("plugin://f", "rb") as f:
         f.read()
     assert Broken.closed and caught.value
+
+
+def test_the_traceback_of_a_failed_large_read_is_collected_in_silence(b):
+    script = """
+        import gc
+        tfio_fs.write_bytes(args[0], bytes(20 << 20))
+        file = tfio_fs.open_random_access(args[0])
+        tfio_fs.remove(args[0])
+        try:
+            file.read(0, 20 << 20)
+        except tfio_fs.AbortedError as error:
+            error.cycle = error
+            print("aborted")
+        del file
+        gc.collect()
+    """
+    assert run(script, f"{b.uri}/k", AWS_ENDPOINT_URL=b.endpoint) == ("aborted\n", "")

@@ -402,3 +402,18 @@ def test_a_log_on_s3_holds_every_line(s3, level):
     assert run(script, f"{s3.uri}/log", level, bucket=s3) == ("", "")
     lines = s3.get("log").decode().splitlines()
     assert [line for line in lines if line.startswith("line ")] == [f"line {n}" for n in range(5)]
+
+
+@pytest.mark.parametrize("look", ["exists", "isdir", "isfile", "glob"])
+def test_a_look_at_a_missing_name_does_not_keep_the_callers_writer_alive(root, look):
+    def save():
+        file = tfio_fs.open(f"{root}/f", "xb")
+        file.write(NEW)
+        assert not getattr(tfio_fs, look)(f"{root}/missing")
+
+    gc.disable()
+    try:
+        save()
+        assert tfio_fs.read_bytes(f"{root}/f") == NEW
+    finally:
+        gc.enable()

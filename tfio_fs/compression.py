@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import sys
 from collections.abc import Callable
@@ -82,7 +83,7 @@ class _Decompressing(io.RawIOBase):
         return bytes(self._call(self._stream.read))
 
     def close(self) -> None:
-        with self._file:
+        with contextlib.closing(self._file):  # which the collector may have closed first
             super().close()
             if self._stream is not None:
                 self._stream.close()

@@ -330,6 +330,16 @@ class reporting:
                 raise status
 
 
+def forget_frames(error: BaseException | None) -> None:
+    """For an error that has been dealt with, whose traceback is often part of a cycle.
+
+    That would keep the callers' variables until the next collection, and so delay the publishing of
+    a writer that one of them drops.
+    """
+    while error is not None and error.__traceback__ is not None:
+        error.__traceback__, error = None, error.__cause__
+
+
 class ignoring:
     """Like contextlib.suppress, but it lets an interruption through."""
 
@@ -344,5 +354,6 @@ class ignoring:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if isinstance(error, self.kinds):
             raise_interruption(error)
+            forget_frames(error)
             return True
         return False

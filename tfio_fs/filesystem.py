@@ -14,12 +14,16 @@ method may be called from many threads at once, and from a forked child.
 from __future__ import annotations
 
 import io
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import IO, TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from tfio_fs.errors import FailedPreconditionError, UnimplementedError
 from tfio_fs.logic import uri
+from tfio_fs.runtime.pool import start_thread
 
 if TYPE_CHECKING:
     import mmap
@@ -342,12 +346,30 @@ class Reader(ABC):
         """Called once nothing is reading."""
 
 
+_CHEAP_TO_COPY = 256 * 1024
+
+
 def filled(n: int, fill: Callable[[memoryview], object]) -> bytes:
-    """`n` bytes that `fill` writes in place: BytesIO gives up its buffer without a copy."""
+    """`n` bytes that `fill` writes. Many are not copied: BytesIO gives up its buffer as it is."""
+    if n <= _CHEAP_TO_COPY:
+        fill(memoryview(small := bytearray(n)))
+        return bytes(small)
     result = io.BytesIO(bytes(n))
     with result.getbuffer() as buffer:
-        fill(buffer)
+        try:
+            fill(buffer)
+        except BaseException:
+            start_thread(partial(_outlive_views, result, buffer.obj))
+            raise
     return result.getvalue()
+
+
+def _outlive_views(result: io.BytesIO, exporter: object) -> None:
+    """A traceback may hold views of it. Collected with them, it warns, or crashes Python 3.12.1."""
+    while True:
+        with suppress(BufferError):
+            return result.close()
+        time.sleep(1)
 
 
 class BytesReader(Reader):

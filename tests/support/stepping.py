@@ -34,7 +34,7 @@ def _interrupted(call, step, error):
     finally:
         error.__traceback__ = error.__context__ = None
         sys.unraisablehook = hook
-    ours = not place[:1] or "HTTPResponse" not in place[0]  # whose finalizer needs it whole
+    ours = not any("HTTPResponse" in name for name in place[:2])  # whose finalizer needs it whole
     assert lost in ([], [error]) or not ours, (lost, place[:6])
     return left < 0
 

@@ -52,11 +52,9 @@ class _Names:
         return location
 
     def find(self, location: Location, file_likely: bool) -> FileStat | None:
-        try:
+        with errors.ignoring(*ABSENT):
             return location.store.fs.stat(location.path)
-        except ABSENT as error:
-            errors.raise_interruption(error)
-            return None
+        return None
 
     def find_file(self, location: Location) -> FileStat | None:
         found = self.find(location, file_likely=True)

@@ -37,6 +37,7 @@ class PinnedReader(Reader):
             found = retry(lambda: get(offset, n, options)) if n else None
         except EOFError as error:  # it is empty, or shorter than was thought
             errors.raise_interruption(error)
+            errors.forget_frames(error)
             known = None
         if found:
             self.stat = found.stat
