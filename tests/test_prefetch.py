@@ -106,6 +106,15 @@ def test_a_busy_program_still_gets_all_its_threads():
         done.set()
 
 
+def test_a_look_at_a_header_after_a_scan_starts_no_read_ahead():
+    env, fs = setting()
+    read_through(env, f"syn://{MIB}")
+    fs.reads.clear()
+    with env.open(f"syn://{GIB}", "rb") as file:
+        assert file.read(8) == content(0, 8)
+        assert fs.fetched <= 2 * MIB
+
+
 def test_requests_grow_with_the_latency():
     def largest(latency):
         env, fs = setting()

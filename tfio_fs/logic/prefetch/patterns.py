@@ -71,9 +71,11 @@ class Stream:
 
     def on_read(self, read: Read) -> list[Range] | None:
         run = read.run
+        # Even where a scan is expected, one look at a header is not its start.
+        least = REFILL + 1 if self.is_expected and not run.start else _MIN_STREAM
         if read.jumped:
             self._active.clear()
-        elif run.end - run.start >= _MIN_STREAM or (self.is_expected and not run.start):
+        elif run.end - run.start >= least:
             return self.ahead_of(run, read)
         return None
 
