@@ -37,7 +37,8 @@ def open_at_start(location: Location, operation: str, count: int) -> CachedReade
     """For a store that keeps blocks, with the first `count` bytes on their way."""
     spans = [(0, min(count, max(1, location.store.blocks.max_bytes // 8)))]
     several = count > UNIT and not is_held(location, 0)
-    firsts = _requests(location, spans) if several else [(0, min(UNIT, spans[0][1]))]
+    firsts = _requests(location, spans) if several else []
+    firsts = firsts or [(0, min(UNIT, spans[0][1]))]  # also if another thread has just fetched it
     return _open_with(location, operation, firsts, from_start=True)
 
 
