@@ -1,7 +1,7 @@
 """HTTP requests, for every store that makes them. urllib3 connects, through any proxy.
 
-Each call is one attempt, and raises status errors. Sending through urllib3 or http.client would
-more than double the CPU time of a small request, as `benchmarks/transport.py` shows.
+Each call is one attempt, and raises status errors. `benchmarks/transport.py` compares its CPU time
+with that of sending through urllib3 or http.client.
 """
 
 from __future__ import annotations
