@@ -358,6 +358,46 @@ def test_files_still_open_at_exit(s3, tmp_path, end, status, published):
     assert err == "" or not published
 
 
+WORKER = """
+import multiprocessing, sys, threading, tfio_fs
+from concurrent.futures import ThreadPoolExecutor
+
+def outlast_the_target(uri, entered):
+    with tfio_fs.open(uri, "wb") as file:
+        entered.set()
+        threading.main_thread().join()
+        threading.Event().wait(0.2)
+        file.write(b"new")
+
+def work(root):
+    global left_open, idle_pool
+    left_open = tfio_fs.open(f"{root}/global", "w")
+    left_open.write("new")
+    idle_pool = ThreadPoolExecutor()
+    idle_pool.submit(int)
+    entered = threading.Event()
+    threading.Thread(target=outlast_the_target, args=(f"{root}/thread", entered)).start()
+    entered.wait()
+
+if __name__ == "__main__":
+    root, method = sys.argv[1:]
+    with tfio_fs.open(f"{root}/parent", "wb") as file:
+        worker = multiprocessing.get_context(method).Process(target=work, args=(root,))
+        worker.start()
+        worker.join()
+        assert worker.exitcode == 0 and not tfio_fs.exists(f"{root}/parent")
+        file.write(b"new")
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_files_still_open_when_a_worker_ends(s3, tmp_path, method):
+    (tmp_path / "program.py").write_text(WORKER)
+    script = "import os, sys; os.execv(sys.executable, [sys.executable, *args])"
+    assert run(script, tmp_path / "program.py", s3.uri, method, bucket=s3) == ("", "")
+    assert [s3.get(name) for name in ("global", "thread", "parent")] == [NEW] * 3
+
+
 def test_late_writers_lose_nothing_and_say_nothing(s3):
     script = """
         import atexit, boto3, gzip, io, logging
