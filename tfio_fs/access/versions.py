@@ -119,6 +119,8 @@ class Versions:
         self._seen.clear()
 
     def _changed_since(self, location: Location, when: int) -> bool:
+        if when >= self.clock:
+            return False
         path = location.path
         while path and self._changed_at.get(path, 0) <= when:
             path = path.rpartition("/")[0]

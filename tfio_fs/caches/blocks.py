@@ -50,13 +50,13 @@ class Block:
     __slots__ = ("charge", "data", "fetch", "file", "index", "key", "queue", "user")
 
     def __init__(
-        self, key: Hashable, file: dict[int, Block], index: int, charge: int, fetch: Fetch
+        self, key: Hashable, file: dict[int, Block], index: int, charge: int, fetch: Fetch | None
     ) -> None:
         self.key = key
         self.file = file
         self.index = index
         self.charge = charge
-        self.fetch: Fetch | None = fetch  # None once it has arrived
+        self.fetch = fetch  # None once it has arrived
         self.data: Data | None = None
         self.queue: OrderedDict[Block, None] | None = None  # None once it has left the cache
         #: None or _RETURNED while unread. A scan's token if read by it alone. Else _HOT.
@@ -203,14 +203,8 @@ class BlockStore:
                     following = index + 1
                     charge = min(self.block_size, size - index * self.block_size) if size else 0
                     block = Block(key, file, index, charge, fetches[-1])
-                    if self._evicted and hash((key, index)) in self._evicted:
-                        block.user = _RETURNED
                     fetches[-1].blocks.append(block)
-                    block.queue = self._main
-                    self._main[block] = None
-                    self._held += charge
-                    self._cold += charge
-                    file[index] = block
+                    self._link(block)
                     self._misses += counted
                 else:
                     self._hits += counted
@@ -223,6 +217,17 @@ class BlockStore:
                 self._files.pop(key, None)
             self._trim()
         return blocks, fetches
+
+    def put_file(self, key: Hashable, data: bytes, scan: object) -> None:
+        """A file of one block that `scan` has just read, with no claim."""
+        with self._lock:
+            self._misses += 1
+            if key not in self._files:
+                block = Block(key, self._files.setdefault(key, {}), 0, len(data), None)
+                block.data = data
+                self._link(block)
+                self._use(block, scan)
+                self._trim()
 
     def wait(self, block: Block) -> Data | None:
         """A claimed block's bytes, or None if its Fetch failed or was cancelled."""
@@ -300,6 +305,15 @@ class BlockStore:
             del block.queue[block]
             block.queue = queue
             queue[block] = None
+
+    def _link(self, block: Block) -> None:
+        if self._evicted and hash((block.key, block.index)) in self._evicted:
+            block.user = _RETURNED
+        block.queue = self._main
+        self._main[block] = None
+        self._held += block.charge
+        self._cold += block.charge
+        block.file[block.index] = block
 
     def _unlink(self, block: Block) -> None:
         if block.queue is not None:

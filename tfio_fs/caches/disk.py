@@ -125,7 +125,7 @@ class DiskCache:
     def read_note(self, name: object) -> Any:
         note = bytearray(_NOTE)
         found = self.read_into(json.dumps(name), _NOTE, 0, memoryview(note))
-        return json.loads(note) if found else None
+        return json.loads(note.decode()) if found else None
 
     def write_note(self, name: object, value: object) -> bool:
         """False if it is too long."""

@@ -92,6 +92,20 @@ class CachedReader(Reader):
         if self._size > self._end_of_opening:
             self._guesses.expect_scan()
 
+    def read_all(self) -> bytes:
+        """A small file that is at hand needs no claim, which would save no one a request."""
+        size, source, data = self._size, self._source, None
+        if size <= min(self._block, self._largest) and self._key not in self._cache:
+            if self._end_of_opening >= size:
+                data = source.read(0, size)
+            elif read_stored := getattr(source, "read_stored", None):  # the disk tier
+                data = read_stored()
+        if data is None:
+            return self.read(0, size)
+        self._reach = size
+        self._cache.put_file(self._key, data, self._scan)
+        return data
+
     def read(self, offset: int, n: int) -> bytes:
         at = offset % self._block
         if at + n <= self._block and offset != self._end:

@@ -25,6 +25,12 @@ class DiskReader(Reader):
     def read(self, offset: int, n: int) -> bytes:
         return filled(n, partial(self.read_into, offset))
 
+    def read_stored(self) -> bytes | None:
+        """The whole file, if it is one entry on the disk."""
+        size = self.stat.size
+        whole = memoryview(bytearray(size))
+        return bytes(whole) if self._disk.read_into(self._name(0, size), size, 0, whole) else None
+
     def pieces(self, offset: int, n: int, size: int) -> Iterator[bytes]:
         if n <= PIECE:
             yield self.read(offset, n)

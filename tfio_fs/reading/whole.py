@@ -12,6 +12,7 @@ from tfio_fs.filesystem import Reader, StreamOnlyError
 from tfio_fs.logic.prefetch.link import UNIT
 from tfio_fs.logic.sizes import KIB, MIB
 from tfio_fs.reading import next_files
+from tfio_fs.reading.cached import CachedReader
 from tfio_fs.reading.handles import open_at_start
 from tfio_fs.reading.sources import open_source, open_trusted
 from tfio_fs.runtime.locks import RLock
@@ -47,7 +48,9 @@ def _read_all(
         size = reader.stat.size
         if admit and not admit(size):
             raise _TooLarge(size)
-        return reader.read(0, size) if size else b""
+        if not size:
+            return b""
+        return reader.read_all() if type(reader) is CachedReader else reader.read(0, size)
     except errors.FAILURES as error:
         raise errors.convert(error, "read", location.uri)  # noqa: B904
     finally:

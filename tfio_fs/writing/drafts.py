@@ -41,6 +41,14 @@ def open_draft(location: Location, kind: Any, updates: bool, options: Options) -
         location.require_file_name("open")
         location.store.options_keyword(options, "write")
         return Spool(location, kind, options).load()
+    if kind == "w" and not updates and location.store.built_in and location.os_path:
+        location.require_file_name("write")
+        try:  # the system makes the checks, and they are repeated only for the right error
+            return Fresh(location, start_upload(location, kind, None, None, options), options)
+        except OSError as error:
+            errors.raise_interruption(error)
+            check_writable(location, kind)
+            raise
     base = check_writable(location, kind)
     if kind != "a" and not updates:
         return Fresh(location, start_upload(location, kind, None, None, options), options)

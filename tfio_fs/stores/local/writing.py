@@ -11,7 +11,7 @@ import fcntl
 import io
 import os
 import time
-from stat import S_ISREG
+from stat import S_ISLNK, S_ISREG
 from typing import IO
 
 from tfio_fs import errors
@@ -36,9 +36,9 @@ _ONLY_IN_PLACE = {
 _CHANGED = "someone else has changed the file"
 
 
-def _stat_or_none(path: str) -> os.stat_result | None:
+def _stat_or_none(path: str, follow_links: bool = True) -> os.stat_result | None:
     with errors.ignoring(FileNotFoundError):
-        return os.stat(path)
+        return os.stat(path, follow_symlinks=follow_links)
     return None
 
 
@@ -51,7 +51,9 @@ def _raise_unless_only_in_place(error: OSError) -> None:
 def open_upload(
     path: str, mode: WriteMode, size: int | None, if_version: str | None, permissions: int = 0o666
 ) -> Upload:
-    old = _stat_or_none(path)
+    old = _stat_or_none(path, follow_links=False)
+    if is_link := old and S_ISLNK(old.st_mode):
+        old = _stat_or_none(path)
     if old and mode == "x":
         raise errors.AlreadyExistsError("already exists")
     if old and not S_ISREG(old.st_mode):
@@ -59,7 +61,7 @@ def open_upload(
     if old and not os.access(path, os.W_OK, effective_ids=True):
         raise errors.PermissionDeniedError("the file is read-only")
     special = bool(old) and path.startswith(_SPECIAL)
-    if mode != "x" and not special and paths.is_link(path):
+    if mode != "x" and not special and is_link:
         path = paths.real_path(path)
     elif not path.startswith("/"):  # the working directory may change before the commit
         path = os.path.join(os.getcwd(), path)
@@ -152,7 +154,8 @@ class _Replacement(Upload):
         self, path: str, exclusive: bool, if_version: str | None, old: os.stat_result | None
     ) -> None:
         self._path, self._exclusive, self._if_version, self._old = path, exclusive, if_version, old
-        self._staged = f"{os.path.dirname(path)}/{scratch_name()}"
+        self._directory = os.path.dirname(path)
+        self._staged = f"{self._directory}/{scratch_name()}"
         self._process = os.getpid()
         self._named = False  # `_staged` may exist
         self._renames = False  # the staged file is fit to become the target
@@ -167,7 +170,7 @@ class _Replacement(Upload):
         except OSError as error:
             self.abort()
             _raise_unless_only_in_place(error)
-            if not (self._old or os.access(os.path.dirname(self._path), os.W_OK)):
+            if not (self._old or os.access(self._directory, os.W_OK)):
                 raise
             self.file = temporary_file()
         except BaseException:
@@ -176,7 +179,7 @@ class _Replacement(Upload):
 
     def _stage_beside(self, permissions: int) -> None:
         try:
-            raw = open_owned(os.path.dirname(self._path), os.O_RDWR | UNNAMED, permissions)
+            raw = open_owned(self._directory, os.O_RDWR | UNNAMED, permissions)
         except OSError as error:
             errors.raise_interruption(error)
             self._named = True

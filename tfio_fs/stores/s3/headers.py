@@ -38,13 +38,14 @@ _DETAILS = frozenset({*CONTENT, *STORAGE, "x-amz-tagging-count"})
 
 
 def describe(headers: Mapping[str, str], size: int) -> FileStat:
+    named = headers.items() if META in "".join(headers) else ()  # most objects have no metadata
     return FileStat(
         size,
         http_time(headers.get("last-modified") or headers.get("date")),
         False,
         headers.get("etag"),
         headers.get("content-type"),
-        {name[len(META) :]: value for name, value in headers.items() if name.startswith(META)},
+        {name[len(META) :]: value for name, value in named if name.startswith(META)},
         headers.get("x-amz-version-id"),
         {name: headers[name] for name in _DETAILS.intersection(headers)},
     )
