@@ -209,3 +209,11 @@ def test_a_tar_that_is_rewritten_larger_in_place_is_noticed(tmp_path):
         write_tar(300_000, 2)
         with pytest.raises(errors.AbortedError):
             f.read(100_000, 10)
+
+
+def test_a_link_that_leads_nowhere_is_named_so(tmp_path):
+    (tmp_path / "d").mkdir()
+    (tmp_path / "d/link").symlink_to("gone")
+    for call in (tfio_fs.copytree, tfio_fs.sync):
+        with pytest.raises(FileNotFoundError, match=r"d/link.*is a link that leads nowhere"):
+            call(tmp_path / "d", tmp_path / "copy")

@@ -421,6 +421,14 @@ def test_secrets_reach_no_message_log_or_repr(b, caplog, ending):
     assert hidden not in "".join(shown) + caplog.text
 
 
+def test_an_endpoint_with_no_scheme_means_tls_and_the_error_says_so(s3):
+    env = tfio_fs.Env(timeout=0.5)
+    bare = tfio_fs.S3FileSystem(s3.proxy.url.removeprefix("http://"))
+    env.register_scheme("s3", bare, replace=True)
+    with pytest.raises(errors.UnavailableError, match="start its address with http://"):
+        env.read_bytes(f"{s3.uri}/k")
+
+
 def test_a_password_in_the_endpoint_is_refused_unseen(monkeypatch):
     endpoint = "http://me:hush@127.0.0.1:9"
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)

@@ -157,6 +157,8 @@ class FileSystem(ABC):
     literal_names = False
     #: `open_reader` can start at a negative offset, which counts from the end.
     reads_from_end = False
+    #: A plain `copy` needs no look at its source, and may be given an empty FileStat.
+    copies_unseen = False
     #: The fields of Options that it honours.
     takes: frozenset[str] = frozenset()
 

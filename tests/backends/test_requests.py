@@ -71,7 +71,8 @@ def test_at_most_twice_the_backends_requests(cloud, job):
 def test_a_copy_of_32_mib_stays_in_the_store(cloud, call, overwrite):
     source, method = cloud.put("a", bytes(32 * MIB)), getattr(cloud.env, call)
     sent = cloud.requests_of(lambda: method(source, f"{cloud.uri}/b", overwrite=overwrite))
-    assert len(sent) == (7 if call == "rename" else 3 if overwrite else 5)
+    plain_copy = {"gs": 2, "az": 3}[cloud.scheme]  # on Azure, a blob may stand for a directory
+    assert len(sent) == (7 if call == "rename" else plain_copy if overwrite else 5)
     assert sum(record.request_bytes + record.response_bytes for record in sent) < 10_000
     assert cloud.get("b") == bytes(32 * MIB)
 

@@ -87,6 +87,8 @@ class Hierarchy(_Names):
         found = self.find(location, file_likely=False)
         if found and found.is_directory:
             return errors.IsDirectoryError("is a directory")
+        if not found and location.store.fs.is_link(location.path):
+            return errors.NotFoundError("is a link that leads nowhere")
         return _below_file() if self._is_below_file(location) else None
 
     def check_directory(self, location: Location) -> None:

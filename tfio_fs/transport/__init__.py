@@ -166,7 +166,10 @@ class Endpoint:
                 if idle.clear():
                     return self._connect()
                 raise errors.ResourceExhaustedError("out of file descriptors") from error
-            raise errors.UnreachableError(f"cannot connect to {self.origin} ({cause})") from error
+            reason = f"cannot connect to {self.origin} ({cause})"
+            if isinstance(error, ssl.SSLError):
+                reason += "; if the server has no TLS, start its address with http://"
+            raise errors.UnreachableError(reason) from error
 
     def _open_socket(self) -> Connection:
         url, first = self._url, self._proxy or self._url

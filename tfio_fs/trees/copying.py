@@ -18,6 +18,7 @@ from tfio_fs.filesystem import (
     Reader,
     StreamOnlyError,
     WriteMode,
+    ignore,
 )
 from tfio_fs.logic import ranges
 from tfio_fs.logic.prefetch.link import UNIT
@@ -93,6 +94,14 @@ def _copied_within_store(
     source, target, store = file.source, file.target, file.target.store
     if source.store.plugin is not store.plugin or "copy" not in store.offers or source.version_id:
         return False
+    if file.is_unseen:
+        try:
+            with changing(target, "copy"):
+                store.fs.copy(source.path, target.path, FileStat(), False, ignore)
+        except errors.OpError:
+            source.stat_file("copy")  # the source's fault comes first
+            raise
+        return True
     stat = file.stat = file.stat or source.stat_file("copy")
     if source.os_path and not os.access(source.os_path, os.R_OK):
         return False  # so that the error comes from opening it, and names the source

@@ -43,7 +43,7 @@ def is_same(one: Location, other: Location) -> bool:
 class File:
     """One file to copy. `stat` is the source's, if it is known, and later the version copied."""
 
-    __slots__ = ("is_link", "is_new", "source", "stat", "target", "written")
+    __slots__ = ("is_link", "is_new", "is_unseen", "source", "stat", "target", "written")
 
     def __init__(self, source: Location, target: Location, stat: FileStat | None = None) -> None:
         self.source, self.target, self.stat = source, target, stat
@@ -51,6 +51,8 @@ class File:
         self.is_link = False
         #: The target was seen not to exist.
         self.is_new = False
+        #: The store will check the source as it copies it.
+        self.is_unseen = False
         #: The copy's stat, if the store gave it.
         self.written: FileStat | None = None
 

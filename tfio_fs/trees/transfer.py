@@ -110,7 +110,7 @@ class Transfer(NamedTuple):
             (namespace.check_write if as_plain_write else namespace.check_copy_target)(target)
             return None
 
-        if self.moves or shares_store(source, target):
+        if self.moves or (shares_store(source, target) and not self._copies_unseen(source, target)):
             _, old = target.store.together(lambda: file.stat_source(operation), check_target)
             changes_it = source.version_id or self.options != NO_OPTIONS
             if not (self.moves or changes_it) and is_same(source, target):
@@ -121,11 +121,16 @@ class Transfer(NamedTuple):
             except errors.OpError:
                 file.stat_source(operation)  # the source's fault comes first
                 raise
+            file.is_unseen = stat is None and self._copies_unseen(source, target)
         looks_same = old and old.version and file.stat and essentials(old) == essentials(file.stat)
         if self.moves and looks_same and source.path == target.path and not is_same(source, target):
             reason = "the target looks like the same file under another scheme"
             raise source.error(errors.FailedPreconditionError, operation, reason)
         return None if old and self.existing == "skip" else file
+
+    def _copies_unseen(self, source: Location, target: Location) -> bool:
+        is_plain = self == Transfer(self.operation) and not is_same(source, target)
+        return is_plain and source.store.plugin.copies_unseen
 
     # Doing
 

@@ -92,6 +92,8 @@ def _json(reply: Reply) -> Any:
 class GcsStore(CloudStore):
     """A version is a generation. Thread-safe."""
 
+    copies_unseen = True
+
     def __init__(self, backend: Backend) -> None:
         self._backend, fs = backend, backend.fs
         self._location = fs.base.removesuffix(_API).rstrip("/")
@@ -274,7 +276,7 @@ class GcsStore(CloudStore):
         except errors.AbortedError as error:
             raise errors.AlreadyExistsError("already exists") from error
         except errors.NotFoundError as error:
-            if self.head_object(source, options).version != stat.version:
+            if stat.version and self.head_object(source, options).version != stat.version:
                 raise errors.AbortedError("the source has changed") from error
             raise
 
