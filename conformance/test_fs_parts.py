@@ -1,6 +1,7 @@
 """Uploads in parts, sized by the plugin's own. Other areas have a `large` twin of their cases."""
 
 import io
+from functools import partial
 
 import pytest
 
@@ -97,3 +98,23 @@ def test_no_part_is_left_over(site, end):
             do(site.env.write_bytes, site.uri("x"), b"early")
             expect(Either(Code.ALREADY_EXISTS, Code.ABORTED), file.close)
     expect([], leftovers, site.path("x"), view=list)
+
+
+def test_a_copy_of_a_source_that_has_changed(site):
+    """Given the stat of a replaced source, copy raises or copies one whole version."""
+    site.needs("copy", "write")
+    site.given("")
+    old = large_noise(site.size_of_parts(1, 1))
+    new, source = large_noise(len(old) + 1, seed=1), site.path("F")
+    # Given a stat with no type, ObjectStore would look at the source itself.
+    typed = {"content_type": "text/csv"} if "content_type" in site.fs.takes else {}
+    do(partial(site.env.write_bytes, **typed), site.uri("F"), old)
+    stale = do(site.fs.stat, source)
+    do(site.write, site.uri("F"), "wb", new)
+
+    def copied(name, exclusive):
+        site.fs.copy(source, site.path(name), stale, exclusive, lambda count: None)
+        return site.env.read_bytes(site.uri(name))
+
+    for name, exclusive in [("plain", False), ("exclusive", True)]:
+        expect(Either(old, new, Code.ABORTED, Code.UNIMPLEMENTED), copied, name, exclusive)

@@ -329,3 +329,40 @@ def test_callbacks_count_files_and_their_bytes(s3, tmp_path, scheme):
     for call, *args in [(fs.put_file, large, f"{top}/f"), (fs.get_file, f"{top}/f", large)]:
         call(*args, callback=(seen := Callback()))
         assert seen.size == seen.value == 11 * MIB
+
+
+def test_tuples_are_lists(fs, s3):
+    a, b, c, d = (f"{s3.name}/{name}" for name in "abcd")
+    fs.pipe({a: b"a", b: b"b"})
+    fs.copy((b, a), (c, d))
+    assert fs.cat((c, d)) == {c: b"b", d: b"a"}
+
+
+def test_the_metadata_directive_is_followed(fs, s3):
+    a, b = f"{s3.name}/a", f"{s3.name}/b"
+    fs.pipe_file(a, b"a", ContentType="text/csv", Metadata={"run": "1"})
+    fs.copy(a, b, MetadataDirective="COPY", ContentType="text/html", Metadata={"run": "2"})
+    assert (fs.info(b)["ContentType"], fs.metadata(b)) == ("text/csv", {"run": "1"})
+    fs.copy(a, b, MetadataDirective="REPLACE", Metadata={"run": "2"})
+    assert (fs.info(b)["ContentType"], fs.metadata(b)) == ("binary/octet-stream", {"run": "2"})
+
+
+@pytest.mark.usefixtures("old")
+def test_a_writer_and_a_listing_give_the_version(s3):
+    fs, path = tfio_fs.as_fsspec("s3", s3.env, version_aware=True), f"{s3.name}/d/f"
+    with fs.open(path, "wb") as file:
+        file.write(b"third")
+    version_id = s3.admin.head_object(Bucket=s3.name, Key="d/f")["VersionId"]
+    assert file.version_id == version_id
+    assert [info["VersionId"] for info in fs.ls(f"{s3.name}/d", detail=True)] == [version_id]
+
+
+def test_an_empty_key_is_not_the_default_account(s3):
+    with pytest.raises(errors.InvalidArgumentError, match="cannot be empty"):
+        tfio_fs.as_fsspec("s3", s3.env, key="", secret="")
+
+
+def test_the_checksum_settings_that_other_servers_ask_for_are_taken(s3):
+    names = ("request_checksum_calculation", "response_checksum_validation")
+    fs = tfio_fs.as_fsspec("s3", s3.env, config_kwargs=dict.fromkeys(names, "when_required"))
+    assert fs.cat_file(s3.put("k", b"data")) == b"data"

@@ -1,6 +1,8 @@
 """The functions as coroutines."""
 
 import asyncio
+import contextlib
+import gc
 import inspect
 import threading
 from pathlib import Path
@@ -90,3 +92,69 @@ def test_a_cancelled_call_frees_its_thread_and_leaves_the_old_content(b, method,
     asyncio.run(main())
     wait_until(lambda: not b.uploads("k"))
     assert b.get("k") == b"old"
+
+
+def test_a_close_by_a_failing_exit_stack_keeps_the_old_content(place):
+    env, uri = aio.AsyncEnv(place[0]), f"{place[1]}/f"
+
+    async def write(data, fails):
+        async with contextlib.AsyncExitStack() as stack:
+            file = await env.open(uri, "wb")
+            stack.push_async_callback(file.close)
+            await file.write(data)
+            if fails:
+                raise KeyError
+
+    async def main():
+        await write(b"old", fails=False)
+        with contextlib.suppress(KeyError):
+            await write(b"half", fails=True)
+
+    with pytest.warns(tfio_fs.errors.DiscardedWriteWarning):
+        asyncio.run(main())
+        wait_until(lambda: gc.collect() == 0)
+    assert place[0].read_bytes(uri) == b"old"
+
+
+def test_a_file_that_is_written_while_a_block_fails_is_published():
+    env = aio.AsyncEnv(tfio_fs.Env())
+
+    class Reporting(contextlib.AbstractAsyncContextManager):
+        async def __aexit__(self, kind, error, traceback):
+            file = await env.open("memory://report", "w")
+            await file.write(kind.__name__)
+            await file.close()
+            return True
+
+    async def main():
+        async with Reporting():
+            raise KeyError
+
+    asyncio.run(main())
+    assert env.env.read_bytes("memory://report") == b"KeyError"
+
+
+async def cancel(call):
+    task = asyncio.create_task(call)
+    await asyncio.sleep(0)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+
+
+def test_after_a_cancelled_call_a_file_neither_repeats_nor_skips_bytes(place):
+    env, uri = aio.AsyncEnv(place[0]), f"{place[1]}/f"
+
+    async def main():
+        await env.write_bytes(uri, b"old")
+        with pytest.raises(tfio_fs.AbortedError, match="cancelled"):
+            async with env.open(uri, "wb") as file:
+                await cancel(file.write(b"new"))
+        async with env.open(uri, "rb") as file:
+            await cancel(file.read(1))
+            with pytest.raises(tfio_fs.AbortedError, match="seek"):
+                await file.read()
+            await file.seek(0)
+            assert await file.read() == b"old"
+
+    asyncio.run(main())

@@ -9,6 +9,7 @@ import urllib.error
 import urllib.request
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -391,3 +392,68 @@ def test_a_name_with_no_known_ending_is_not_compressed_and_an_unknown_codec_is_r
     with pytest.raises(errors.UnimplementedError, match="gzip"):
         env.open("memory://f.txt", "wb", compression="rar")
     assert env.read_bytes("memory://f.txt") == b"plain"
+
+
+@pytest.mark.parametrize("ending", CODECS)
+def test_an_empty_compressed_file_reads_back(ending):
+    env, uri = tfio_fs.Env(), f"memory://f.{ending}"
+    env.open(uri, "wb", compression="infer").close()
+    assert env.open(uri, "rb", compression="infer").read() == b""
+
+
+@pytest.mark.parametrize("ending", ["gz", "zst", "bz2", "xz", "lzma"])
+@pytest.mark.parametrize(
+    "read", [lambda f: f.read(), list, lambda f: f.seek(0, 2)], ids=["all", "lines", "seek"]
+)
+def test_a_damaged_second_stream_is_not_the_end(ending, read):
+    env, uri = tfio_fs.Env(), f"memory://f.{ending}"
+    write(env, uri, b"one\n", compression="infer")
+    stream = env.read_bytes(uri)
+    env.write_bytes(uri, stream + b"\xff" + stream[1:])
+    with pytest.raises(errors.DataLossError), env.open(uri, "rb", compression="infer") as file:
+        read(file)
+
+
+def test_a_zip_must_hold_one_file():
+    env, uri = tfio_fs.Env(), "memory://f.zip"
+    with env.open(uri, "wb") as file, zipfile.ZipFile(file, "w") as archive:
+        for name in ("d/", "__MACOSX/d/._a", "d/a"):
+            archive.writestr(name, name)
+    assert env.open(uri, compression="zip").read() == "d/a"
+    with env.open(uri, "r+b") as file, zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("b", "b")
+    with pytest.raises(errors.FailedPreconditionError, match="holds 2 files"):
+        env.open(uri, compression="zip")
+
+
+# Options on a file that is kept
+
+
+@pytest.mark.parametrize("mode", ["ab", "a+b", "r+b"])
+@pytest.mark.parametrize("removed", [False, True])
+def test_an_old_version_is_refused_before_any_write(place, mode, removed):
+    env, uri = place[0], f"{place[1]}/f"
+    old = env.write_bytes(uri, b"old")
+    env.remove(uri) if removed else env.write_bytes(uri, b"newer")
+    with pytest.raises(errors.AbortedError):
+        env.open(uri, mode, if_version=old.version)
+    assert env.exists(uri) != removed
+
+
+@pytest.mark.parametrize("place", ["memory", "s3"], indirect=True)
+@pytest.mark.parametrize("mode", ["ab", "a+b", "r+b"])
+@sizes
+def test_type_and_metadata_are_stored_without_a_write(place, mode, data):
+    env, uri = place[0], f"{place[1]}/f"
+    env.write_bytes(uri, data, metadata={"run": "1"})
+    env.open(uri, mode, content_type="text/csv", metadata={"run": "2"}).close()
+    stat = env.stat(uri)
+    assert (stat.content_type, stat.metadata) == ("text/csv", {"run": "2"})
+    assert env.read_bytes(uri) == data
+
+
+def test_an_option_of_the_wrong_type_is_named():
+    with pytest.raises(TypeError, match="metadata must be a mapping"):
+        tfio_fs.Env().write_bytes("memory://f", b"", metadata=[("a", "b")])
+    with pytest.raises(TypeError, match="expires is a number of seconds"):
+        tfio_fs.Env().sign("memory://f", expires=timedelta(hours=1))

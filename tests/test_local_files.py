@@ -217,3 +217,18 @@ def test_a_link_that_leads_nowhere_is_named_so(tmp_path):
     for call in (tfio_fs.copytree, tfio_fs.sync):
         with pytest.raises(FileNotFoundError, match=r"d/link.*is a link that leads nowhere"):
             call(tmp_path / "d", tmp_path / "copy")
+
+
+def test_a_final_slash_does_not_remove_a_link(tmp_path):
+    (tmp_path / "d").mkdir()
+    (tmp_path / "link").symlink_to("d")
+    with pytest.raises(NotADirectoryError, match="leave out the final slash"):
+        tfio_fs.rmtree(f"{tmp_path}/link/")
+    assert (tmp_path / "link").is_dir()
+
+
+@pytest.mark.parametrize("call", [tfio_fs.copy, tfio_fs.move])
+def test_an_empty_target_is_named_so(tmp_path, call):
+    (tmp_path / "f").write_text("kept")
+    with pytest.raises(FileNotFoundError, match="the target's name is empty"):
+        call(tmp_path / "f", "")

@@ -113,3 +113,36 @@ def test_a_copy_larger_than_the_budget_goes_once_it_is_let_go(s3, tmp_path):
     with env.local_path(s3.put("f", DATA)) as path:
         assert Path(path).read_bytes() == DATA
     assert not os.path.exists(path)
+
+
+@pytest.mark.parametrize("slash", ["", "/"])
+def test_what_a_tree_replaces_keeps_its_mode(tmp_path, slash):
+    modes = {"private": 0o700, "private/sub": 0o750, "private/sub/key": 0o600}
+    (tmp_path / "private/sub").mkdir(parents=True)
+    (tmp_path / "private/sub/key").write_text("old")
+    for name, mode in modes.items():
+        (tmp_path / name).chmod(mode)
+    with tfio_fs.local_path(f"{tmp_path}/private{slash}", "w") as path:
+        os.makedirs(f"{path}/sub")
+        Path(path, "sub/key").write_text("new")
+    assert {name: (tmp_path / name).stat().st_mode & 0o777 for name in modes} == modes
+    assert (tmp_path / "private/sub/key").read_text() == "new"
+
+
+def test_a_link_within_the_tree_still_leads_there(tmp_path):
+    with tfio_fs.local_path(f"{tmp_path}/run/", "w") as path:
+        Path(path, "step-9").write_text("weights")
+        Path(path, "latest").symlink_to(Path(path, "step-9"))
+    assert (tmp_path / "run/latest").read_text() == "weights"
+
+
+def test_a_link_that_leads_nowhere_is_written_through(tmp_path):
+    (tmp_path / "link").symlink_to("real")
+    with tfio_fs.local_path(tmp_path / "link", "w") as path:
+        Path(path).write_text("new")
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "real").read_text() == "new"
+
+
+def test_an_empty_name_is_refused_before_the_block():
+    with pytest.raises(FileNotFoundError, match="empty"):
+        tfio_fs.local_path("", "w").__enter__()

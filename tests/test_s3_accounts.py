@@ -423,7 +423,7 @@ def test_secrets_reach_no_message_log_or_repr(b, caplog, ending):
 
 def test_an_endpoint_with_no_scheme_means_tls_and_the_error_says_so(s3):
     env = tfio_fs.Env(timeout=0.5)
-    bare = tfio_fs.S3FileSystem(s3.proxy.url.removeprefix("http://"))
+    bare = tfio_fs.S3FileSystem(s3.endpoint.removeprefix("http://"))
     env.register_scheme("s3", bare, replace=True)
     with pytest.raises(errors.UnavailableError, match="start its address with http://"):
         env.read_bytes(f"{s3.uri}/k")

@@ -236,7 +236,7 @@ def test_rmtree_never_follows_a_link(tmp_path):
     for link in ("tree/link", "top"):
         (tmp_path / link).symlink_to(tmp_path / "kept")
     tfio_fs.rmtree(tmp_path / "tree")
-    tfio_fs.rmtree(f"{tmp_path}/top/")
+    tfio_fs.rmtree(f"{tmp_path}/top")
     assert sorted(tmp_path.rglob("*")) == [tmp_path / "kept", tmp_path / "kept/f"]
 
 

@@ -7,6 +7,8 @@ Ctrl-C would: a write leaves the old content or the whole new one.
 from __future__ import annotations
 
 import asyncio
+import io
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from functools import partial
 from itertools import islice
@@ -17,7 +19,9 @@ from tfio_fs.env import Env, default
 
 _WIND_DOWN_SECONDS = 1.0
 #: What needs no I/O, and so is a plain attribute or call on an AsyncFile.
-_PLAIN = frozenset({"name", "mode", "size", "stat", "closed", "prefetch"})
+_PLAIN = frozenset({"name", "mode", "size", "stat", "closed", "prefetch", "version_id"})
+#: The methods of a file that move its position, by their first letters.
+_MOVING = ("read", "write")
 
 
 async def _run(env: Env, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
@@ -103,20 +107,59 @@ class _Items(_Awaitable):
 
 
 class AsyncFile:
-    """An open file whose methods are coroutines."""
+    """An open file whose methods are coroutines.
 
-    def __init__(self, env: Env, file: Any) -> None:
-        self._env, self._file = env, file
+    A cancelled read or write may have been done all the same, so the position is then in doubt.
+    A reader recovers by seeking. A writer publishes nothing more.
+    """
+
+    def __init__(self, env: Env, file: Any, handled_at_open: BaseException | None) -> None:
+        self._env, self._file, self._handled_at_open = env, file, handled_at_open
+        self._writes, self._in_doubt = hasattr(file, "discard"), False
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._file, name)
-        return found if name in _PLAIN or not callable(found) else partial(_run, self._env, found)
+        return found if name in _PLAIN or not callable(found) else partial(self._call, name)
+
+    async def _call(self, name: str, /, *args: Any, **named: Any) -> Any:
+        is_stream = isinstance(self._file, io.IOBase)
+        moves = is_stream and name.startswith(_MOVING) and name != "readable"
+        if moves or (self._writes and name != "discard"):
+            await self._check_position()
+        try:
+            result = await _run(self._env, getattr(self._file, name), *args, **named)
+        except asyncio.CancelledError:
+            self._in_doubt |= moves
+            raise
+        if name == "discard" or (name == "seek" and args[1:] != (io.SEEK_CUR,)):
+            self._in_doubt = False
+        return result
+
+    async def _check_position(self) -> None:
+        if self._in_doubt:
+            reason = "a read was cancelled, so seek before the next"
+            if self._writes:
+                reason = "nothing more was published, because a call was cancelled"
+                await _run(self._env, self._file.discard)
+            raise errors.convert(errors.AbortedError(reason), "use", self._file.name)
+
+    async def close(self) -> None:
+        close = self._file.close
+        if self._writes:
+            close = self._file.closer(self._handled_at_open)
+            if isinstance(sys.exception(), asyncio.CancelledError) and self._in_doubt:
+                close = self._file.discard  # another error would hide the cancellation
+            else:
+                await self._check_position()
+        await _run(self._env, close)
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *details: Any) -> None:
-        await _run(self._env, self._file.__exit__, *details)
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._writes and error is None:
+            await self._check_position()
+        await _run(self._env, self._file.__exit__, kind, error, traceback)
 
     async def __aiter__(self) -> AsyncIterator[Any]:
         while line := await self.readline():
@@ -145,9 +188,11 @@ def _coroutine(method: Callable[..., Any]) -> Callable[..., Coroutine[Any, Any, 
 
 def _opener(method: Callable[..., Any]) -> Callable[..., _Opening]:
     def call(self: AsyncEnv, *args: Any, **named: Any) -> _Opening:
+        handled = sys.exception()
+
         def opened() -> AsyncFile:
             # Entered at once, since a writer that a cancellation drops must not publish.
-            return AsyncFile(self.env, method(self.env, *args, **named).__enter__())
+            return AsyncFile(self.env, method(self.env, *args, **named).__enter__(), handled)
 
         return _Opening(partial(_run, self.env, opened))
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import io
 import sys
+import zipfile
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -13,6 +15,7 @@ import fsspec.compression
 import fsspec.utils
 
 from tfio_fs import errors
+from tfio_fs.filesystem import FileStat
 from tfio_fs.writing.drafts import Draft
 
 if TYPE_CHECKING:
@@ -23,6 +26,8 @@ T = TypeVar("T")
 Codec: TypeAlias = Callable[..., Any]
 
 _BUFFER = 128 * 1024
+#: These codecs take a damaged second stream for the end of the file.
+_STOP_AT_DAMAGE = ("bz2", "xz", "lzma")
 
 
 def find_codec(compression: str, name: str) -> Codec | None:
@@ -47,6 +52,19 @@ def decompressing(file: Any, codec: Codec) -> io.BufferedReader:
         raise
 
 
+class _Watched:
+    """Notes whether a codec has read its file to the end."""
+
+    def __init__(self, file: Any) -> None:
+        self._file, self.met_end = file, False
+        self.seek, self.seekable = file.seek, file.seekable
+
+    def read(self, n: int) -> bytes:
+        data: bytes = self._file.read(n)
+        self.met_end |= not data
+        return data
+
+
 class _Decompressing(io.RawIOBase):
     mode = "rb"
     _stream: Any = None
@@ -55,7 +73,25 @@ class _Decompressing(io.RawIOBase):
         self._file, self.name = file, file.name
         if getattr(file, "size", None) == 0:  # some codecs would take it for an empty stream
             raise errors.convert(errors.DataLossError("the file is empty"), "decompress", self.name)
+        codecs, self._watched = fsspec.compression.compr, None
+        if codec is codecs["zip"]:
+            codec = partial(codec, filename=self._call(self._only_member))
+        elif codec in map(codecs.get, _STOP_AT_DAMAGE):
+            file = self._watched = _Watched(file)
         self._stream = self._call(lambda: codec(file, mode="rb"))
+
+    def _only_member(self) -> str:
+        listed = zipfile.ZipFile(self._file).namelist()
+        names = [name for name in listed if not name.endswith("/") and "__MACOSX/" not in name]
+        if len(names) != 1:
+            reason = f"the zip holds {len(names)} files, not one; open it with zipfile"
+            raise errors.convert(errors.FailedPreconditionError(reason), "decompress", self.name)
+        return names[0]
+
+    def _check_end(self) -> None:
+        if self._watched and not self._watched.met_end:
+            damage = errors.DataLossError("what follows a whole stream is damaged")
+            raise errors.convert(damage, "decompress", self.name)
 
     def _call(self, step: Callable[[], T]) -> T:
         try:
@@ -74,13 +110,20 @@ class _Decompressing(io.RawIOBase):
         return bool(self._file.seekable() and self._stream.seekable())
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        return int(self._call(lambda: self._stream.seek(offset, whence)))
+        position = int(self._call(lambda: self._stream.seek(offset, whence)))
+        if whence == io.SEEK_END:
+            self._check_end()
+        return position
 
     def readinto(self, buffer: WriteableBuffer) -> int:
-        return int(self._call(lambda: self._stream.readinto(buffer)))
+        if not (count := int(self._call(lambda: self._stream.readinto(buffer)))):
+            self._check_end()
+        return count
 
     def readall(self) -> bytes:
-        return bytes(self._call(self._stream.read))
+        data = bytes(self._call(self._stream.read))
+        self._check_end()
+        return data
 
     def close(self) -> None:
         with contextlib.closing(self._file):  # which the collector may have closed first
@@ -121,6 +164,9 @@ class Compressed(Draft):
 
     size = tell
 
+    def stored(self) -> FileStat | None:
+        return self._sink.draft.stored() if self._sink.draft else None
+
     def seek(self, position: int) -> Draft:
         if position != self._written:
             raise io.UnsupportedOperation("a compressed file is written in order")
@@ -144,6 +190,7 @@ class Compressed(Draft):
     def publish(self, durable: bool) -> Draft:
         stream, self._stream = self._stream, None
         if stream is not None:
+            stream.write(b"")  # or zstd would make no frame of an empty file
             stream.close()
         if self._sink.draft:
             self._sink.draft = self._sink.draft.publish(durable)

@@ -312,6 +312,8 @@ class Env:
 
     def sign(self, path: PathLike, expires: float = 3600, method: str = "GET") -> str:
         """A URL with which anyone can GET or PUT the file, for `expires` seconds."""
+        if not hasattr(expires, "__float__"):
+            raise TypeError(f"expires is a number of seconds, not {type(expires).__name__}")
         location = self._find(path)
         location.require("sign", "sign")
         location.require_file_name("sign")

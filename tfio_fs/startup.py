@@ -55,15 +55,28 @@ def _when_imported(name: str, action: Callable[[Any], None]) -> None:
 
 def install() -> None:
     """Act on TFIO_FS_FSSPEC."""
-    schemes = os.environ.get("TFIO_FS_FSSPEC", "").lower().replace(",", " ").split()
+    schemes = (
+        os.environ.get("TFIO_FS_FSSPEC", "").lower().replace("://", "").replace(",", " ").split()
+    )
 
     def register(fsspec: Any) -> None:
+        if strangers := set(schemes) - set(fsspec.available_protocols()):
+            _refuse_unless_ours(strangers)
         for scheme in schemes:  # by name, so that tfio_fs is imported at the first such URL
             name = f"tfio_fs.adapter:{class_name(scheme)}"
             fsspec.register_implementation(scheme, name, clobber=True)
 
     _when_imported("fsspec", register)
     steer_pandas(schemes)
+
+
+def _refuse_unless_ours(names: set[str]) -> None:
+    """No URL would ever have such a scheme, so the program would go on with s3fs unawares."""
+    from tfio_fs.errors import InvalidArgumentError
+    from tfio_fs.registry import Registry
+
+    if unknown := sorted(names - set(Registry().schemes())):
+        raise InvalidArgumentError(f"TFIO_FS_FSSPEC takes schemes, as in 's3,s3a', not {unknown}")
 
 
 def class_name(scheme: str) -> str:

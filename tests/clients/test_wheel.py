@@ -71,7 +71,7 @@ import importlib.util
 import fsspec
 print(fsspec.open('{s3.uri}/f').open().read(), type(fsspec.filesystem('s3a')).__module__)
 """
-    found = python(code, TFIO_FS_FSSPEC=" S3, ", TFIO_FS_S3_ENDPOINT=s3.endpoint)
+    found = python(code, TFIO_FS_FSSPEC=" S3://, ", TFIO_FS_S3_ENDPOINT=s3.endpoint)
     assert found == "b'data' s3fs.core"
 
 
@@ -84,3 +84,7 @@ def test_fsspec_s_own_variables_apply(python, s3):
 def test_a_scheme_that_only_fsspec_has_is_refused(python):
     found = python("import fsspec; fsspec.filesystem('zip')", TFIO_FS_FSSPEC="zip")
     assert found.endswith("take it out of TFIO_FS_FSSPEC")
+
+
+def test_what_is_no_scheme_is_refused(python):
+    assert python("import fsspec", TFIO_FS_FSSPEC="1").endswith("as in 's3,s3a', not ['1']")

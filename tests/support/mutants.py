@@ -739,6 +739,12 @@ class CopyDropsMetadata(Objects):
         self.put_object(target, io.BytesIO(self.find(source)[1]), NO_OPTIONS)
 
 
+@mutant("test_a_copy_of_a_source_that_has_changed")
+class CopyPartIgnoresTheVersion(Objects):
+    def copy_part(self, key, upload, number, source, stat, span):
+        return super().copy_part(key, upload, number, source, self.find(source)[0], span)
+
+
 @mutant("test_kept_by_append small")
 class AppendDropsMetadata(Optioned):
     def append(self, path, data, options=NO_OPTIONS):

@@ -14,7 +14,7 @@ from fsspec.utils import isfilelike, other_paths, stringify_path
 from tfio_fs import errors
 from tfio_fs.adapter.contents import ATTRIBUTES, Contents, is_exclusive
 from tfio_fs.adapter.progress import Meter, in_bytes
-from tfio_fs.adapter.queries import Stats, as_list, is_tree, refuse_unknown
+from tfio_fs.adapter.queries import Stats, as_list, is_many, is_tree, refuse_unknown
 from tfio_fs.env import Env
 from tfio_fs.filesystem import FileStat
 from tfio_fs.logic import uri as uris
@@ -30,7 +30,7 @@ class Step(NamedTuple):
 
 def _whole(source: Any, recursive: bool, maxdepth: Any) -> bool:
     """Whether directories are taken with all that is in them, keeping its layout."""
-    return recursive and maxdepth is None and not isinstance(source, list)
+    return recursive and maxdepth is None and not is_many(source)
 
 
 def _outermost(plan: list[Step]) -> list[Step]:
@@ -122,8 +122,8 @@ class Bulk(Contents):
     ) -> list[Step]:
         """Each source with its target, by fsspec's rules for trailing slashes and directories."""
         look = partial(self._stat_or_none if lenient else self._stat, version_id=version_id)
-        single = not isinstance(source, list)
-        if not single and isinstance(target, list):
+        single = not is_many(source)
+        if not single and is_many(target):
             rows = zip(self._strip_protocol(source), self._map(look, source), target, strict=True)
             return [Step(*row) for row in rows if row[1]]
         if version_id:  # the file may have no newest version
@@ -139,7 +139,7 @@ class Bulk(Contents):
             found = {name: stat for name, stat in found.items() if not stat.is_directory}
         if not found:
             return []
-        if isinstance(target, list):
+        if is_many(target):
             return [Step(*each, name) for each, name in zip(found.items(), target, strict=True)]
         into = stringify_path(target).endswith("/")
         with errors.ignoring(errors.PermissionDeniedError):  # the user may write, but not look

@@ -10,7 +10,7 @@ from typing import Any
 from fsspec.spec import AbstractBufferedFile
 
 from tfio_fs import errors
-from tfio_fs.adapter.queries import Queries, as_list, refuse_unknown
+from tfio_fs.adapter.queries import Queries, as_list, is_many, refuse_unknown
 from tfio_fs.filesystem import FileStat
 from tfio_fs.logic import uri as uris
 
@@ -145,7 +145,7 @@ class Contents(Queries):
 
     def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **kw: Any) -> Any:
         fs, keywords = self._take(kw, "version_id", "start", "end")
-        many, names = isinstance(path, list), self._strip_protocol(as_list(path))
+        many, names = is_many(path), self._strip_protocol(as_list(path))
         if recursive or any(map(has_magic, names)):
             lenient = on_error != "raise"
             found, patterned = fs._expand(path, recursive, None, follow_links=True, lenient=lenient)

@@ -58,8 +58,11 @@ def _credentials(options: Mapping[str, Any], client: Mapping[str, Any]) -> tuple
     key = options.get("key") or options.get("username") or client.get("aws_access_key_id")
     secret = options.get("secret") or options.get("password") or client.get("aws_secret_access_key")
     token = options.get("token") or client.get("aws_session_token")
-    if (key or secret or token) and not (key and secret):
-        raise InvalidArgumentError("storage_options need both a key and a secret, or neither")
+    # An empty key, as from a variable that is not set, must not fall back on another account.
+    is_empty = "" in (options.get("key"), options.get("username"), client.get("aws_access_key_id"))
+    if (key or secret or token or is_empty) and not (key and secret):
+        reason = "storage_options need both a key and a secret, or neither; they cannot be empty"
+        raise InvalidArgumentError(reason)
     # fsspec makes a number of a variable that has only digits.
     return tuple(str(each) for each in (key, secret, token) if each) or None
 
@@ -74,6 +77,8 @@ def s3_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
     refuse_unknown(upload, *UPLOAD, *ANY_REQUEST, kind="s3_additional_kwargs")
 
     signature, region = config.pop("signature_version", "s3v4"), config.pop("region_name", None)
+    if config.get("response_checksum_validation") == "when_required":  # as it is here
+        del config["response_checksum_validation"]
     if signature not in ("s3v4", "v4", UNSIGNED):
         raise InvalidArgumentError("signature_version must be 's3v4' or botocore.UNSIGNED")
     anonymous = signature is UNSIGNED or switch(options, "anon")

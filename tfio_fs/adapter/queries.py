@@ -102,7 +102,7 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
-        if isinstance(path, list):
+        if is_many(path):
             return [cls._strip_protocol(one) for one in path]
         text = uris.to_text(stringify_path(path))
         scheme, rest = uris.split(text)
@@ -378,8 +378,12 @@ class Queries(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return list(self._expand(path, recursive, maxdepth, follow_links=True, lenient=True)[0])
 
 
+def is_many(path: Any) -> bool:
+    return isinstance(path, list | tuple | set)
+
+
 def as_list(path: Any) -> list[Any]:
-    return list(path) if isinstance(path, list | tuple | set) else [path]
+    return list(path) if is_many(path) else [path]
 
 
 def _stat_in(info: Info) -> FileStat:

@@ -12,11 +12,17 @@ from tfio_fs.adapter import options
 from tfio_fs.adapter.bulk import Bulk
 from tfio_fs.adapter.queries import Info, given, refuse_unknown
 from tfio_fs.env import Env
-from tfio_fs.filesystem import DIRECTORY, FileStat
+from tfio_fs.filesystem import DIRECTORY, FileStat, Inferred
 from tfio_fs.logic import uri as uris
 from tfio_fs.stores.s3 import S3FileSystem
 
 _VERSION = "?versionId="
+_NO_TYPE = Inferred("binary/octet-stream")
+#: What a copy takes from its source, under MetadataDirective="COPY".
+_COPIED = (
+    *("CacheControl", "ContentDisposition", "ContentEncoding", "ContentLanguage", "ContentType"),
+    *("Expires", "Metadata"),
+)
 #: boto3's names for keywords of the Env's.
 _RENAMED = {
     "ContentType": "content_type",
@@ -67,7 +73,9 @@ class S3(Bulk):
             if (directive := rest.get("MetadataDirective")) in ("COPY", "REPLACE"):
                 del rest["MetadataDirective"]
                 if directive == "REPLACE":
-                    rest.setdefault("Metadata", {})
+                    rest = {"Metadata": {}, "ContentType": _NO_TYPE} | rest
+                else:  # as on S3, the source's win
+                    rest = {name: value for name, value in rest.items() if name not in _COPIED}
             if "exclusive" in honoured and rest.get("IfNoneMatch") == "*":
                 rest["exclusive"] = rest.pop("IfNoneMatch")
         if not rest.get("preserve_etag", True):
@@ -128,7 +136,8 @@ class S3(Bulk):
     def _labelled(self, file: Any, name: str, block_size: int) -> Any:
         super()._labelled(file, name, block_size)
         file.bucket, file.key, _ = self.split_path(name)
-        file.version_id = getattr(file, "details", {}).get("VersionId")
+        if not hasattr(file, "version_id"):  # a writer learns its own
+            file.version_id = getattr(file, "details", {}).get("VersionId")
         for method in ("getxattr", "metadata", "setxattr", "url"):
             setattr(file, method, partial(getattr(self, method), name))
         return file
@@ -254,7 +263,16 @@ class S3(Bulk):
         **kwargs: Any,
     ) -> list[Any]:
         if not versions:
-            return super().ls(path, detail, refresh, **kwargs)
+            listed = super().ls(path, detail, refresh, **kwargs)
+            if detail and self.version_aware and self.split_path(path)[0]:
+                newest = [
+                    each for each in self._versions(path, Delimiter="/") if each.get("IsLatest")
+                ]
+                ids = {(each["Key"], each["ETag"]): each["VersionId"] for each in newest}
+                for info in listed:
+                    if found_id := ids.get((info["Key"], info.get("ETag"))):
+                        info["VersionId"] = found_id
+            return listed
         refuse_unknown(kwargs)
         if not (found := self._versions(path, Delimiter="/")):
             return super().ls(path, detail)  # which tells an empty directory from a missing one

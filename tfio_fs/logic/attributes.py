@@ -24,6 +24,8 @@ def checked_value(value: str, label: str) -> str:
 
 def checked_metadata(metadata: Mapping[str, str]) -> dict[str, str]:
     """With its names in lower case, as stores return them."""
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata must be a mapping, not {type(metadata).__name__}")
     checked: dict[str, str] = {}
     for name, value in metadata.items():
         if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9_.-]+", name)):

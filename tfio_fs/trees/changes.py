@@ -107,7 +107,10 @@ def rmtree(top: Location) -> None:
 def _survey(top: Location, unlisted: list[OpError]) -> tuple[bool, list[Entry] | None]:
     """Whether there is a file to delete, and what is in the directory if there is one."""
     namespace, only_directory = top.store.namespace, uris.names_directory(top.uri)
-    if top.is_link("rmtree") and (not only_directory or top.stat("rmtree").is_directory):
+    if top.is_link("rmtree"):
+        if only_directory:
+            reason = "is a link; to remove the link, leave out the final slash"
+            raise top.error(errors.NotDirectoryError, "rmtree", reason)
         return True, None
     if not top.path.startswith("/") and top.path.rpartition("/")[2] in (".", ".."):
         raise top.error(errors.InvalidArgumentError, "rmtree", "name it other than by dots")

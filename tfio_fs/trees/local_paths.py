@@ -106,6 +106,8 @@ def _download(
 @contextlib.contextmanager
 def for_writing(location: Location, on_disk: OnDisk, existing: Existing) -> Iterator[str]:
     """What is written beside the path, as when NumPy adds `.npy`, is published beside it too."""
+    if not location.uri:
+        raise location.error(errors.NotFoundError, _OPERATION, "the name is empty")
     location = location.anchored()
     location.require("write", _OPERATION)
     parent = location.parent()
@@ -141,7 +143,9 @@ def _publish(
         for name in names:
             target = location if name == _name(location) or not parent else parent.child(name)
             source, target = on_disk(f"{folder}/{name}"), location.at(target.path)
-            if renames and not target.stat_or_none(_OPERATION):
+            if target.os_path:
+                _fit_in(f"{folder}/{name}", target.os_path, folder)
+            if renames and not (target.stat_or_none(_OPERATION) or target.is_link(_OPERATION)):
                 Transfer(_OPERATION, existing, moves=True).many([(source, target, None)])
             else:
                 pairs.append((source, target, None))
@@ -153,3 +157,17 @@ def _publish(
         shutil.rmtree(folder, ignore_errors=True)
         raise
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _fit_in(staged: str, target: str, folder: str) -> None:
+    """Give what replaces a local file or directory its mode, and keep links out of `folder`."""
+    if os.path.islink(staged):
+        if (leads_to := os.readlink(staged)).startswith(f"{folder}/"):
+            os.unlink(staged)
+            os.symlink(os.path.relpath(leads_to, os.path.dirname(staged)), staged)
+        return
+    if is_directory := os.path.isdir(staged):
+        for name in os.listdir(staged):
+            _fit_in(f"{staged}/{name}", f"{target}/{name}", folder)
+    if os.path.exists(target) and os.path.isdir(target) == is_directory:
+        shutil.copymode(target, staged)

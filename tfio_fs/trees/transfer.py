@@ -138,6 +138,8 @@ class Transfer(NamedTuple):
         steps = [step for step in checked if step]
         for step in steps:
             with errors.reporting(self.operation, step.target.uri):
+                if not step.target.uri:
+                    raise errors.NotFoundError("the target's name is empty")
                 step.target.store.options_keyword(self.options, "write")
         check_clashes([step for step in steps if isinstance(step, File)], self.operation)
         if self.moves and len(steps) > 1:

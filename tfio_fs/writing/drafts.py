@@ -40,7 +40,12 @@ def open_draft(location: Location, kind: Any, updates: bool, options: Options) -
         location.require("write", "open")
         location.require_file_name("open")
         location.store.options_keyword(options, "write")
-        return Spool(location, kind, options).load()
+        try:
+            return Spool(location, kind, options).load()
+        except errors.NotFoundError as error:
+            if options.if_version:
+                raise errors.AbortedError(_CHANGED) from error
+            raise
     if kind == "w" and not updates and location.store.built_in and location.os_path:
         location.require_file_name("write")
         try:  # the system makes the checks, and they are repeated only for the right error
@@ -57,10 +62,17 @@ def open_draft(location: Location, kind: Any, updates: bool, options: Options) -
     if upload.in_place:
         return Fresh(location, upload, options)
     upload.abort()
+    if kind == "a" and options.if_version and not (base and base.version == options.if_version):
+        raise errors.AbortedError(_CHANGED)
     if not updates:
         return Tail(location, base, options, shared=True)
     spool = Spool(location, kind, options)
     return spool.load() if base else spool
+
+
+def _relabels(options: Options) -> bool:
+    """Whether there is something to publish even if no byte is written."""
+    return options.content_type is not None or options.metadata is not None
 
 
 class Draft(ABC):
@@ -92,6 +104,10 @@ class Draft(ABC):
     @abstractmethod
     def close(self) -> None:
         """Drop what is not published."""
+
+    def stored(self) -> FileStat | None:
+        """The version in the store that it last published, or else began with."""
+        return None
 
     def seekable(self) -> bool:
         return True
@@ -168,6 +184,10 @@ class Tail(Draft):
         self._upload: Upload | None = None  # once there is too much to hold
         self._in_doubt = 0  # held bytes whose publishing was interrupted
         self._direct: io.FileIO | None = None
+        self._relabels = shared and _relabels(options)
+
+    def stored(self) -> FileStat | None:
+        return self._base
 
     @property
     def recovers(self) -> bool:  # type: ignore[override]
@@ -216,7 +236,7 @@ class Tail(Draft):
         unsynced = durable and not self.is_durable and not self._location.store.remote
         if self._upload is not None:
             stat = commit(self._upload, self._location, durable)
-        elif self._held or self._base is None or unsynced:
+        elif self._held or self._base is None or unsynced or self._relabels:
             self._in_doubt = len(self._held)
             upload = self._start(self._in_doubt)
             stat = send(upload, self._location, [bytes(self._held)], durable=durable)
@@ -226,7 +246,7 @@ class Tail(Draft):
         if self.position == self._size:
             self.position = stat.size
         self._base, self._size, self._options, self.is_durable = stat, stat.size, options, durable
-        self._upload, self._held, self._in_doubt = None, bytearray(), 0
+        self._upload, self._held, self._in_doubt, self._relabels = None, bytearray(), 0, False
         return self
 
     def _start(self, size: int | None) -> Upload:
@@ -271,7 +291,11 @@ class Spool(Draft):
         self._appends = kind == "a"  # whether growth is sent as an append, which is not atomic
         self._lent = False  # the user has the descriptor, so any byte may change unseen
         self._is_durable = False
+        self._relabels = _relabels(options)
         self._file = temporary_file()
+
+    def stored(self) -> FileStat | None:
+        return self._base
 
     def load(self, expected: FileStat | None = None) -> Spool:
         with contextlib.closing(open_binary(self._location, 0)) as old:
@@ -328,7 +352,7 @@ class Spool(Draft):
         start = base.size if base else 0
         only_grew = self._unchanged == start and not self._lent
         unsynced = durable and not self._is_durable and not location.store.remote
-        if base and only_grew and size == start and not unsynced:
+        if base and only_grew and size == start and not (unsynced or self._relabels):
             return self
         if only_grew and self._kind == "a":
             upload = start_upload(location, "a", base, size - start, options)
@@ -344,7 +368,7 @@ class Spool(Draft):
         # If another appender came between, this copy lacks its bytes and must never replace them.
         self._base = stat if stat.size == size else FileStat(size, version="lacks some bytes")
         self._unchanged, self._appends, self._is_durable = size, True, durable
-        self._options = self._options._replace(if_version=None)
+        self._options, self._relabels = self._options._replace(if_version=None), False
         return self
 
     def close(self) -> None:

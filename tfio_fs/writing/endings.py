@@ -73,7 +73,7 @@ ACTIONS = {
 REASONS = {
     Event.UNSEEN_EXCEPTION: "GeneratorExit or SystemExit left its `with` block",
     Event.WRAPPER_FAILED: "an exception left the `with` block of its wrapper",
-    Event.DROPPED: "its `with` block or its transaction never ended",
+    Event.DROPPED: "it was dropped before its `with` block ended, or before it was committed",
     Event.LEFT_OPEN: "the program ended within its `with` block or its transaction",
     Event.CRASHED: "it was still open when an uncaught exception ended the program",
 }

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfio_fs.runtime.descriptors import buffered
 from tfio_fs.writing.endings import Event, leaving_own_block
+from tfio_fs.writing.wrappers import wrapper_is_failing
 from tfio_fs.writing.writer import Writer
 
 if TYPE_CHECKING:
@@ -70,6 +71,16 @@ class _Reporting:
 
     def close(self) -> None:
         self.writer.close_called(self.drain)
+
+    def closer(self, handled_at_open: BaseException | None) -> Callable[[], None]:
+        """What `close()` would do if it were called here, for another thread to do."""
+        failing = wrapper_is_failing(handled_at_open)
+        return lambda: self.writer.close_called(self.drain, failing)
+
+    @property
+    def version_id(self) -> str | None:
+        """Of what was last published, in a bucket with versions."""
+        return stat.version_id if (stat := self.writer.published) else None
 
     def _dealloc_warn(self, source: object) -> None:
         """A wrapper from `io` calls this before `close` only if it is being finalized."""

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfio_fs import errors
 from tfio_fs.access.location import Location
+from tfio_fs.filesystem import FileStat
 from tfio_fs.logic.ranges import position_after_seek
 from tfio_fs.runtime import fork, log, shutdown
 from tfio_fs.runtime.locks import RLock
@@ -66,6 +67,7 @@ class Writer(io.RawIOBase):
     _state = State.CLOSED
     #: The file object whose end counts as the writer's.
     outermost_id = 0
+    published: FileStat | None = None
 
     def __init__(self, location: Location, draft: Draft, mode: str, flush_publishes: bool) -> None:
         self._location, self._draft, self.name, self.mode = location, draft, location.uri, mode
@@ -134,14 +136,16 @@ class Writer(io.RawIOBase):
         finally:
             log.flushing.discard(self)
 
-    def close_called(self, drain: Callable[[], object]) -> None:
+    def close_called(self, drain: Callable[[], object], in_failing_wrapper: bool = False) -> None:
         self.check_not_failed()
         if self.state is State.CLOSED:
             self.closed = True
         elif self.wrapper_is_dropped:
             self.wrapper_is_dropped = False
             self.happen(self._unless_failing(Event.WRAPPER_DROPPED), drain)
-        elif "a" not in self.mode and wrapper_is_failing(self._handled_at_open):
+        elif "a" not in self.mode and (
+            in_failing_wrapper or wrapper_is_failing(self._handled_at_open)
+        ):
             self.happen(Event.WRAPPER_FAILED, drain)
         else:
             self.happen(Event.CLOSE, drain)
@@ -188,6 +192,7 @@ class Writer(io.RawIOBase):
     def _publish(self, durable: bool) -> None:
         def publish() -> None:
             self._draft = self._draft.publish(durable)
+            self.published = self._draft.stored()
 
         self._use(publish, interruptible=self._draft.recovers)
 
