@@ -104,7 +104,7 @@ def test_a_copy_of_a_source_that_has_changed(site):
     """Given the stat of a replaced source, copy raises or copies one whole version."""
     site.needs("copy", "write")
     site.given("")
-    old = large_noise(site.size_of_parts(1, 1))
+    old = large_noise(site.size_of_parts(2, 0))
     new, source = large_noise(len(old) + 1, seed=1), site.path("F")
     # Given a stat with no type, ObjectStore would look at the source itself.
     typed = {"content_type": "text/csv"} if "content_type" in site.fs.takes else {}
