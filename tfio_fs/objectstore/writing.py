@@ -235,6 +235,8 @@ class ObjectUpload(MultipartUpload):
 
         self.start()
         list(context.pool.map(copy_part, range(len(copies))))
+        if copies and self._source != self._key:
+            self._check_source()
         self._abort_twins()
         receipts = [self._receipts[number] for number in sorted(self._receipts)]
         try:
@@ -248,6 +250,13 @@ class ObjectUpload(MultipartUpload):
                 reason = f"{error.reason}; if this store needs equal parts, set part_size"
                 raise errors.InvalidArgumentError(reason) from error
             raise
+
+    def _check_source(self) -> None:
+        """Some servers ignore the condition on a part's source, so the parts might be mixed."""
+        assert self._base
+        is_unsure = not self._driver.honours_conditions(self._source)
+        if is_unsure and self._calls.head(self._source).version != self._base.version:
+            raise errors.AbortedError("the source changed while it was being copied")
 
     def _publish(self, attempt: Callable[[Options], FileStat]) -> FileStat:
         """Where the server may ignore the write's condition, check it by a look first."""
