@@ -224,3 +224,13 @@ def test_a_cache_written_in_format_1_is_read(tmp_path):
         fs = Constant(data, "http://127.0.0.1:9", '"v1"')
         with through(fs, tmp_path).open_random_access(f"const://{name}") as file:
             assert (file.read(offset, n), fs.reads) == (data[offset:][:n], 0)
+
+
+def test_a_scan_of_the_disk_holds_little_ahead(s3, tmp_path):
+    uri = s3.put("large", bytes(48 * MIB))
+    s3.new_env(cache_dir=tmp_path).read_bytes(uri)
+    env = s3.new_env(cache_dir=tmp_path)
+    with env.open(uri, "rb") as file:
+        for _ in range(8):
+            file.read(256 * KIB)
+        assert 4 * MIB < env.cache_stats().bytes_held < 14 * MIB

@@ -281,7 +281,8 @@ class CachedReader(Reader):
         if last > asked:
             reached, end = self._reach == end, min(self._size, (last + 1) * block)
             self._reach = end if reached else self._reach
-        wanted, run, read_once = guesses.on_read(start, end, not jumped, missed)
+        from_disk = getattr(self._source, "is_hitting", False)  # so there is no latency to hide
+        wanted, run, read_once = guesses.on_read(start, end, not jumped, missed, from_disk)
         self._scan = None if jumped and run.start == start and not read_once else run
         self._current = last
         if read_once and self._size > min(cache.max_cold_bytes, cache.max_bytes // 2):

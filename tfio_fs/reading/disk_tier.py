@@ -21,6 +21,8 @@ class DiskReader(Reader):
         self._source, self._disk = source, disk
         self._key = json.dumps(name) + json.dumps([source.stat.version, source.stat.size])
         self.stat, self.ready = source.stat, source.ready
+        #: Whether the disk had the last whole request that was looked for.
+        self.is_hitting = False
 
     def read(self, offset: int, n: int) -> bytes:
         return filled(n, partial(self.read_into, offset))
@@ -40,6 +42,7 @@ class DiskReader(Reader):
         if not whole or self._disk.has(name) or self._disk.has(self._name(offset, PIECE)):
             yield self.read(offset, n)
             return
+        self.is_hitting = False
         arrived = []  # a scan's usual case: pass the bytes on as they come
         for piece in self._source.pieces(offset, n, size):
             arrived.append(piece)
@@ -70,7 +73,8 @@ class DiskReader(Reader):
     def _read_pieces(self, start: int, view: memoryview) -> None:
         """Whole pieces, within one aligned request."""
         disk, (request, size) = self._disk, self._request_at(start)
-        if disk.read_into(request, size, start % _REQUEST, view):
+        self.is_hitting = disk.read_into(request, size, start % _REQUEST, view)
+        if self.is_hitting:
             return
         pieces = [view[at : at + PIECE] for at in range(0, len(view), PIECE)]
         names = [self._name(start + i * PIECE, len(piece)) for i, piece in enumerate(pieces)]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from tfio_fs.access.location import Store
 from tfio_fs.logic import ranges
 from tfio_fs.logic.prefetch.columns import Columns, Layout
-from tfio_fs.logic.prefetch.link import Pace
+from tfio_fs.logic.prefetch.link import MIN_WINDOW, Pace
 from tfio_fs.logic.prefetch.patterns import Patterns, Run
 from tfio_fs.logic.ranges import Range
 from tfio_fs.runtime import fork
@@ -44,7 +44,7 @@ class Guesses:
                 self._patterns.policies = [self._columns]
 
     def on_read(
-        self, start: int, end: int, follows: bool, missed: bool
+        self, start: int, end: int, follows: bool, missed: bool, from_disk: bool
     ) -> tuple[list[Range], Run, bool]:
         """The ranges to fetch, the read's run, and whether that is read only once."""
         if self._generation != fork.generation:
@@ -53,7 +53,7 @@ class Guesses:
         with self._lock:
             self._pace.asked(end - start, time.monotonic())
             share = self._habits.room // max(1, len(others) + (0 if id(self) in others else 1))
-            window = min(share, self._link.window(self._pace.rate))
+            window = min(share, MIN_WINDOW if from_disk else self._link.window(self._pace.rate))
             wanted = patterns.on_read(start, end, follows, missed, window)
             if patterns.read_once and wanted:
                 self.ahead = ranges.merge([*self.ahead[-256:], *wanted])

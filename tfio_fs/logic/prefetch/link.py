@@ -10,7 +10,7 @@ from tfio_fs.logic.sizes import KIB, MIB
 UNIT = 2 * MIB
 
 _LARGEST_REQUEST = 8 * MIB
-_MIN_WINDOW = 8 * MIB
+MIN_WINDOW = 8 * MIB
 _LEAST_CONNECTIONS, _MOST_CONNECTIONS = 8, 48
 #: The share of a core above which this process, and not the network, may be what is slow.
 BUSY = 0.4
@@ -81,7 +81,7 @@ class Link:
     def window(self, rate: float) -> int:
         """The bytes to have on their way, so that a reader at this rate need not wait."""
         seconds = self.latency + self.request_size / self.bandwidth
-        return max(_MIN_WINDOW, int(min(_FASTEST_READER, rate) * seconds))
+        return max(MIN_WINDOW, int(min(_FASTEST_READER, rate) * seconds))
 
 
 class Pace:
