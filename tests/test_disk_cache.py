@@ -231,6 +231,6 @@ def test_a_scan_of_the_disk_holds_little_ahead(s3, tmp_path):
     s3.new_env(cache_dir=tmp_path).read_bytes(uri)
     env = s3.new_env(cache_dir=tmp_path)
     with env.open(uri, "rb") as file:
-        for _ in range(8):
+        for _ in range(80):
             file.read(256 * KIB)
-        assert 4 * MIB < env.cache_stats().bytes_held < 14 * MIB
+        assert 2 * MIB < env.cache_stats().bytes_held - file.tell() < 12 * MIB
