@@ -17,7 +17,10 @@ HEADLINE = [
     _row("read_many, 2,000 files of 16 KiB", "read_many", "folders-2000", _BULK),
     _row("The same, with stragglers", "read_many", "folders-2000", _BULK, where="tail"),
     _row(
-        "The same, gathered in asyncio", "gathered", "folders-2000", ["s3fs", "obstore", "OpenDAL"]
+        "2,000 reads gathered in asyncio",
+        "gathered",
+        "folders-2000",
+        ["s3fs", "obstore", "OpenDAL"],
     ),
     _row("read_ranges, 400 ranges in 256 MiB", "ranges", "blob-256", _BULK),
     _row("The same ranges, with stragglers", "ranges", "blob-256", _BULK, where="tail"),

@@ -336,6 +336,8 @@ def test_tuples_are_lists(fs, s3):
     fs.pipe({a: b"a", b: b"b"})
     fs.copy((b, a), (c, d))
     assert fs.cat((c, d)) == {c: b"b", d: b"a"}
+    with pytest.raises(errors.InvalidArgumentError, match="no order"):
+        fs.copy({a, b}, [c, d])
 
 
 def test_the_metadata_directive_is_followed(fs, s3):
@@ -350,10 +352,13 @@ def test_the_metadata_directive_is_followed(fs, s3):
 @pytest.mark.usefixtures("old")
 def test_a_writer_and_a_listing_give_the_version(s3):
     fs, path = tfio_fs.as_fsspec("s3", s3.env, version_aware=True), f"{s3.name}/d/f"
-    with fs.open(path, "wb") as file:
+    with fs.open(path, "wb", compression="gzip") as file:
         file.write(b"third")
     version_id = s3.admin.head_object(Bucket=s3.name, Key="d/f")["VersionId"]
     assert file.version_id == version_id
+    for mode, compression in [("r", None), ("r", "gzip"), ("rb", "gzip")]:
+        with fs.open(path, mode, compression=compression) as file:
+            assert file.version_id == version_id
     assert [info["VersionId"] for info in fs.ls(f"{s3.name}/d", detail=True)] == [version_id]
 
 

@@ -158,3 +158,22 @@ def test_after_a_cancelled_call_a_file_neither_repeats_nor_skips_bytes(place):
             assert await file.read() == b"old"
 
     asyncio.run(main())
+
+
+def test_a_cancelled_step_or_close_does_not_pass_for_the_end(place):
+    env, uri = aio.AsyncEnv(place[0]), f"{place[1]}/f"
+
+    async def main():
+        await env.write_bytes(uri, b"1\n2\n3\n")
+        async with env.open(uri) as file:
+            for steps in (aiter(file), aiter(env.read_many([uri] * 3))):
+                await anext(steps)
+                await cancel(anext(steps))
+                with pytest.raises(tfio_fs.AbortedError, match="cancelled"):
+                    await anext(steps)
+        file = await env.open(uri, "wb")
+        await cancel(file.close())
+        with pytest.raises(tfio_fs.AbortedError, match="may not have been published"):
+            await file.close()
+
+    asyncio.run(main())

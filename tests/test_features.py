@@ -457,3 +457,14 @@ def test_an_option_of_the_wrong_type_is_named():
         tfio_fs.Env().write_bytes("memory://f", b"", metadata=[("a", "b")])
     with pytest.raises(TypeError, match="expires is a number of seconds"):
         tfio_fs.Env().sign("memory://f", expires=timedelta(hours=1))
+
+
+@pytest.mark.parametrize("ending", CODECS)
+def test_one_changed_bit_is_noticed(ending):
+    env, uri = tfio_fs.Env(), f"memory://f.{ending}"
+    write(env, uri, noise(20_000), compression="infer")
+    stored = bytearray(env.read_bytes(uri))
+    stored[999] ^= 1
+    env.write_bytes(uri, stored)
+    with pytest.raises(errors.DataLossError), env.open(uri, "rb", compression="infer") as file:
+        file.read()

@@ -146,3 +146,14 @@ def test_a_link_that_leads_nowhere_is_written_through(tmp_path):
 def test_an_empty_name_is_refused_before_the_block():
     with pytest.raises(FileNotFoundError, match="empty"):
         tfio_fs.local_path("", "w").__enter__()
+
+
+def test_each_checkpoint_moves_the_link_to_the_latest(tmp_path):
+    for step in ("v1", "v2"):
+        with tfio_fs.local_path(f"{tmp_path}/run/", "w") as path:
+            os.mkdir(f"{path}/{step}")
+            Path(path, step, "weights").write_text(step)
+            Path(path, "latest").symlink_to(step)
+        assert os.readlink(tmp_path / "run/latest") == step
+    assert (tmp_path / "run/v1/weights").read_text() == "v1"
+    assert os.listdir(tmp_path) == ["run"]

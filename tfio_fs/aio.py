@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import io
 import sys
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from functools import partial
 from itertools import islice
@@ -99,11 +100,32 @@ class _Items(_Awaitable):
         super().__init__(partial(_run, env, lambda: list(start())))
         self._env, self._start, self._at_once = env, start, at_once
 
-    async def __aiter__(self) -> AsyncIterator[Any]:
-        items = await _run(self._env, self._start)
-        while some := await _run(self._env, list, islice(items, self._at_once)):
-            for item in some:
-                yield item
+    def __aiter__(self) -> AsyncIterator[Any]:
+        return _Steps(self._env, self._start, self._at_once)
+
+
+class _Steps(AsyncIterator[Any]):
+    """Not a generator, which a cancelled step would end as if there were no more items."""
+
+    def __init__(self, env: Env, start: Callable[[], Iterator[Any]], at_once: int) -> None:
+        self._env, self._start, self._at_once = env, start, at_once
+        self._items: Iterator[Any] | None = None
+        self._ready: deque[Any] = deque()
+        self._in_doubt = False
+
+    async def __anext__(self) -> Any:
+        if self._in_doubt:
+            raise errors.AbortedError("a step was cancelled, so an item may be lost; start again")
+        if not self._ready:
+            try:
+                self._items = self._items or await _run(self._env, self._start)
+                self._ready = await _run(self._env, deque, islice(self._items, self._at_once))
+            except asyncio.CancelledError:
+                self._in_doubt = True
+                raise
+        if not self._ready:
+            raise StopAsyncIteration
+        return self._ready.popleft()
 
 
 class AsyncFile:
@@ -129,7 +151,7 @@ class AsyncFile:
         try:
             result = await _run(self._env, getattr(self._file, name), *args, **named)
         except asyncio.CancelledError:
-            self._in_doubt |= moves
+            self._in_doubt |= moves or name == "commit"
             raise
         if name == "discard" or (name == "seek" and args[1:] != (io.SEEK_CUR,)):
             self._in_doubt = False
@@ -139,7 +161,7 @@ class AsyncFile:
         if self._in_doubt:
             reason = "a read was cancelled, so seek before the next"
             if self._writes:
-                reason = "nothing more was published, because a call was cancelled"
+                reason = "a call was cancelled, so the last writes may not have been published"
                 await _run(self._env, self._file.discard)
             raise errors.convert(errors.AbortedError(reason), "use", self._file.name)
 
@@ -151,7 +173,11 @@ class AsyncFile:
                 close = self._file.discard  # another error would hide the cancellation
             else:
                 await self._check_position()
-        await _run(self._env, close)
+        try:
+            await _run(self._env, close)
+        except asyncio.CancelledError:
+            self._in_doubt |= self._writes
+            raise
 
     async def __aenter__(self) -> Self:
         return self
@@ -161,9 +187,13 @@ class AsyncFile:
             await self._check_position()
         await _run(self._env, self._file.__exit__, kind, error, traceback)
 
-    async def __aiter__(self) -> AsyncIterator[Any]:
-        while line := await self.readline():
-            yield line
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        if line := await self.readline():
+            return line
+        raise StopAsyncIteration
 
 
 class _LocalPath:

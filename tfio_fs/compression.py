@@ -36,17 +36,26 @@ def find_codec(compression: str, name: str) -> Codec | None:
         found = fsspec.utils.infer_compression(name) or {"zst": "zstd", "lz4": "lz4"}.get(ending)
         return find_codec(found, name) if found else None
     if compression == "zstd":  # fsspec may fall back on one that takes a cut stream for a whole one
-        module = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-        return import_module(module).ZstdFile  # type: ignore[no-any-return]
+        return _zstd
     if compression not in fsspec.compression.compr:
         known = ", ".join(sorted({"zstd", *filter(None, fsspec.compression.compr)}))
         raise errors.UnimplementedError(f"no codec for {compression!r} is installed, only {known}")
     return fsspec.compression.compr[compression]  # type: ignore[no-any-return]
 
 
-def decompressing(file: Any, codec: Codec) -> io.BufferedReader:
+def _zstd(file: Any, mode: str) -> Any:
+    zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    checked = {zstd.CompressionParameter.checksum_flag: 1}  # or damage could go unseen
+    return zstd.ZstdFile(file, mode, options=checked if mode == "wb" else None)
+
+
+def decompressing(file: Any, codec: Codec) -> Any:
+    """Its `stat` is of the file as it is stored."""
     try:
-        return io.BufferedReader(_Decompressing(file, codec), _BUFFER)
+        stream: Any = io.BufferedReader(_Decompressing(file, codec), _BUFFER)
+        if hasattr(file, "stat"):
+            stream.stat = file.stat
+        return stream
     except BaseException:
         file.close()
         raise

@@ -123,6 +123,8 @@ class Bulk(Contents):
         """Each source with its target, by fsspec's rules for trailing slashes and directories."""
         look = partial(self._stat_or_none if lenient else self._stat, version_id=version_id)
         single = not is_many(source)
+        if is_many(target) and (isinstance(source, set) or isinstance(target, set)):
+            raise errors.InvalidArgumentError("a set has no order to pair names by; pass lists")
         if not single and is_many(target):
             rows = zip(self._strip_protocol(source), self._map(look, source), target, strict=True)
             return [Step(*row) for row in rows if row[1]]

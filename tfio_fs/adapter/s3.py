@@ -70,12 +70,12 @@ class S3(Bulk):
         if acl := rest.pop("acl", None):
             rest["ACL"] = acl
         if "content_type" in honoured:
-            if (directive := rest.get("MetadataDirective")) in ("COPY", "REPLACE"):
-                del rest["MetadataDirective"]
-                if directive == "REPLACE":
-                    rest = {"Metadata": {}, "ContentType": _NO_TYPE} | rest
-                else:  # as on S3, the source's win
-                    rest = {name: value for name, value in rest.items() if name not in _COPIED}
+            if (directive := rest.pop("MetadataDirective", None)) == "REPLACE":
+                rest = {"Metadata": {}, "ContentType": _NO_TYPE} | rest
+            elif directive == "COPY":  # as on S3, the source's win
+                rest = {name: value for name, value in rest.items() if name not in _COPIED}
+            elif directive is not None:
+                raise errors.InvalidArgumentError("MetadataDirective is 'COPY' or 'REPLACE'")
             if "exclusive" in honoured and rest.get("IfNoneMatch") == "*":
                 rest["exclusive"] = rest.pop("IfNoneMatch")
         if not rest.get("preserve_etag", True):

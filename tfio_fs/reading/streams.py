@@ -190,6 +190,8 @@ def open_binary(location: Location, buffering: int = -1) -> Any:
 def as_text(stream: Any, location: Location, *text_options: Any) -> Any:
     text: Any = _Text(stream, *text_options)
     if hasattr(stream, "stat"):
+        text.stat = stream.stat
+    if hasattr(stream, "size"):
         uncached = location.store.remote and not location.store.cached
         text._CHUNK_SIZE = _UNCACHED_BUFFER if uncached else _TEXT_CHUNK
         _make_picklable(text, location, stream.stat, (-1, text_options))

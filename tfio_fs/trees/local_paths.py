@@ -17,7 +17,7 @@ from tfio_fs.filesystem import FileStat
 from tfio_fs.logic import uri as uris
 from tfio_fs.trees import listing
 from tfio_fs.trees.planning import Existing, File, Tree
-from tfio_fs.trees.transfer import Transfer
+from tfio_fs.trees.transfer import Pair, Transfer
 
 #: Gives the Location of a path on this machine.
 OnDisk: TypeAlias = Callable[[str], Location]
@@ -128,28 +128,28 @@ def for_writing(location: Location, on_disk: OnDisk, existing: Existing) -> Iter
             shutil.rmtree(folder, ignore_errors=True)
         raise
     if os.getpid() == process:
-        _publish(folder, location, on_disk, existing, renames=bool(beside))
+        _publish(folder, location, on_disk, existing)
 
 
-def _publish(
-    folder: str, location: Location, on_disk: OnDisk, existing: Existing, renames: bool
-) -> None:
+def _publish(folder: str, location: Location, on_disk: OnDisk, existing: Existing) -> None:
     names, parent = os.listdir(folder), location.parent()
     try:
         if not names:
             reason = "nothing was written at the path, so nothing was published"
             raise location.error(errors.FailedPreconditionError, _OPERATION, reason)
-        pairs = []
+        if location.os_path:
+            _make_links_relative(folder)
+        moves: list[Pair] = []
+        copies: list[Pair] = []
         for name in names:
-            target = location if name == _name(location) or not parent else parent.child(name)
-            source, target = on_disk(f"{folder}/{name}"), location.at(target.path)
-            if target.os_path:
-                _fit_in(f"{folder}/{name}", target.os_path, folder)
-            if renames and not (target.stat_or_none(_OPERATION) or target.is_link(_OPERATION)):
-                Transfer(_OPERATION, existing, moves=True).many([(source, target, None)])
-            else:
-                pairs.append((source, target, None))
-        Transfer(_OPERATION, existing).many(pairs)
+            target = location
+            if parent and name != _name(location):
+                uri = location.uri.rstrip("/").removesuffix(location.name) + name
+                target = Location(location.store, parent.child(name).path, uri)
+            for staged, to, is_moved in _steps(f"{folder}/{name}", target, existing):
+                (moves if is_moved else copies).append((on_disk(staged), to, None))
+        Transfer(_OPERATION, existing).many(copies)
+        Transfer(_OPERATION, existing, moves=True).many(moves)
     except BaseException as error:
         if names and isinstance(error, OSError):
             error.add_note(f"What was written is kept in {folder}")
@@ -159,15 +159,30 @@ def _publish(
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _fit_in(staged: str, target: str, folder: str) -> None:
-    """Give what replaces a local file or directory its mode, and keep links out of `folder`."""
-    if os.path.islink(staged):
-        if (leads_to := os.readlink(staged)).startswith(f"{folder}/"):
-            os.unlink(staged)
-            os.symlink(os.path.relpath(leads_to, os.path.dirname(staged)), staged)
-        return
-    if is_directory := os.path.isdir(staged):
+def _steps(
+    staged: str, target: Location, existing: Existing, is_top: bool = True
+) -> Iterator[tuple[str, Location, bool]]:
+    """Each (source, target, whether to move it) that publishes `staged`.
+
+    A local directory that exists is filled name by name, as if the program had written there: it
+    and its files keep their rights, a new file inherits its group and ACL, and a link stays one.
+    """
+    path, is_directory = target.os_path, os.path.isdir(staged)
+    if path is None:
+        yield staged, target, False
+    elif os.path.islink(staged) or not os.path.lexists(path):
+        yield staged, target, is_top or is_directory or os.path.islink(staged)
+    elif is_directory and os.path.isdir(path) and existing == "replace":
         for name in os.listdir(staged):
-            _fit_in(f"{staged}/{name}", f"{target}/{name}", folder)
-    if os.path.exists(target) and os.path.isdir(target) == is_directory:
-        shutil.copymode(target, staged)
+            yield from _steps(f"{staged}/{name}", target.child(name), existing, is_top=False)
+    else:
+        yield staged, target, False
+
+
+def _make_links_relative(folder: str) -> None:
+    """Those that lead into `folder`, which is about to go."""
+    for top, directories, files in os.walk(folder):
+        for link in (f"{top}/{name}" for name in directories + files):
+            if os.path.islink(link) and (leads_to := os.readlink(link)).startswith(f"{folder}/"):
+                os.unlink(link)
+                os.symlink(os.path.relpath(leads_to, top), link)

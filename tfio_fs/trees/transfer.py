@@ -101,6 +101,9 @@ class Transfer(NamedTuple):
 
         def check_target() -> FileStat | None:
             namespace = target.store.namespace
+            may_swap = file.is_link and self.existing == "replace" and source.os_path
+            if may_swap and target.os_path and target.is_link(operation):
+                return None  # one link replaces another, wherever that leads
             if self.moves or self.existing != "replace":
                 with namespace.ignoring_denial():
                     old = target.stat_or_none(operation, file_likely=False)
