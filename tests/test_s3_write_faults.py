@@ -266,3 +266,23 @@ def test_racing_appenders_that_try_again_lose_and_double_nothing(minio_bucket):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(append, range(16)))
     assert sorted(b.get("k")) == list(range(16))
+
+
+def test_a_fault_in_the_search_for_a_twin_is_retried(b):
+    b.proxy.add(Fault.DROP_RESPONSE, **CREATE)
+    rule = b.proxy.add(Fault.ERROR_500, method="GET", contains="uploads")
+    write(b, LARGE)
+    assert rule.fired == 1
+    assert_holds(b, LARGE)
+
+
+def test_a_discard_after_a_lost_reply_to_create_leaves_no_twin(b):
+    b.proxy.add(Fault.DROP_RESPONSE, **CREATE)
+    refusals = b.proxy.add(Fault.ERROR_500, **CREATE, times=None)
+    file = b.env.open(f"{b.uri}/k", "wb")
+    file.write(bytes(9 * MIB))
+    wait_until(lambda: refusals.fired >= 2)
+    refusals.times = 0
+    file.discard()
+    wait_until(lambda: not b.uploads("k"))
+    assert not b.env.exists(f"{b.uri}/k")

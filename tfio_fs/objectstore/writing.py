@@ -118,7 +118,8 @@ class ObjectUpload(MultipartUpload):
 
     def _create(self) -> None:
         def attempt() -> Any:
-            if self._aborted:
+            # After a lost reply it has to go on: the twin is found by the upload that follows it.
+            if self._aborted and "create" not in self._in_doubt:
                 raise errors.CancelledError("the upload was aborted")
             return self._driver.create_upload(self._key, self._stored, copies)
 
@@ -334,5 +335,8 @@ class ObjectUpload(MultipartUpload):
         """An attempt to create the upload, whose reply was lost, may have left another one."""
         if "create" in self._in_doubt:
             self._in_doubt.discard("create")
+            search = (self._key, self._upload, self._creating_took + 1)
             with errors.ignoring(OSError):
-                self._driver.abort_twins(self._key, self._upload, self._creating_took + 1)
+                self._calls.retry(
+                    self._key, lambda: self._driver.abort_twins(*search), timeout=_LOOK_SECONDS
+                )

@@ -456,8 +456,9 @@ class S3FileSystem(ObjectStore):
         ours = began.pop(upload.id, None)
         for other, when in began.items():
             is_twin = ours and timedelta(0) <= ours - when <= timedelta(0, seconds)
-            if is_twin and not any(self._stored_parts(bucket, within, other)):
-                self.abort_upload(key, _Upload(other, None))
+            with errors.ignoring(FileNotFoundError):  # someone else's, which has just ended
+                if is_twin and not any(self._stored_parts(bucket, within, other)):
+                    self.abort_upload(key, _Upload(other, None))
 
     # Deleting
 
