@@ -58,6 +58,11 @@ def test_if_version_on_an_append(site):
     stale = write_if_current(site, "F", "ab", b"1")
     expect(Code.ABORTED, site.write, site.uri("F"), "ab", b"2", if_version=stale)
     site.holds("F=asdf1")
+    with do(site.env.open, site.uri("F"), "ab", if_version=version_of(site, "F")) as file:
+        do(file.write, b"3")
+        do(site.env.write_bytes, site.uri("F"), b"odd")
+        expect(Code.ABORTED, file.close)
+    site.holds("F=odd")
 
 
 @sizes

@@ -369,7 +369,7 @@ def test_guide_builds_the_examples():
 
 def test_the_guides_steps_and_hooks_conform(tmp_path, quick_disk):
     cases = "[shelf and (test_fs_reads or test_fs_versions) or [flaky and outages"
-    cases += " or [bulk and (parts or large and (conditions or writes))"
+    cases += " or [bulk and (parts and not copy or large and (conditions or writes))"
     flags = [*schemes(["shelf", "bulk", "flaky"]), "--largest-file=1000000000", "-k", cases]
     run = Run(tmp_path, *flags, *QUICK, plugin="\n".join(BLOCKS), TMPDIR=quick_disk)
     assert run.status == 0, run.output

@@ -7,6 +7,7 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
@@ -48,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         signals.install()
         return _run(args)
     except signals.Stopped as stop:
+        # A signal can come just as a `with` block ends, and the user knows what it discards.
+        warnings.simplefilter("ignore", errors.DiscardedWriteWarning)
         _drop_output()
         return 128 + stop.number
     except OSError as error:

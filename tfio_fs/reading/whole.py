@@ -84,6 +84,7 @@ class _Budget:
         #: Has an item for each file that is under way.
         self.busy: list[None] = []
         self.has_refused = False
+        self._has_failed = False  # the results end at that file, so later ones are of no use
 
     def read(self, location: Location) -> bytes:
         try:
@@ -92,6 +93,9 @@ class _Budget:
                     return _read_all(known, location, self._admit)
                 self.release(known.stat.size)
             return _read_all(open_source(location, "read", WHOLE), location, self._admit)
+        except OSError:
+            self._has_failed = True
+            raise
         finally:
             self.busy.pop()
 
@@ -112,7 +116,7 @@ class _Budget:
     def has_room(self, size: float = 0) -> bool:
         """For one more file, beside those under way."""
         coming = len(self.busy) * self._typical + (size or self._typical)
-        return self._held + coming + _OVERHEAD <= _READ_MANY_BYTES
+        return not self._has_failed and self._held + coming + _OVERHEAD <= _READ_MANY_BYTES
 
 
 class _Queue:
