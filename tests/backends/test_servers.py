@@ -5,7 +5,6 @@ import logging
 import os
 import pickle
 import random
-import signal
 import subprocess
 import sys
 import traceback
@@ -183,19 +182,16 @@ def test_a_handle_notices_a_change_in_place(env, top, tmp_path):
 
 
 def test_an_interrupt_leaves_no_file_and_a_usable_connection(env, top, tmp_path):
-    def ring(signum, frame):
-        if any(path.stat().st_size for path in tmp_path.iterdir()):
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    def interrupt_once_bytes_have_arrived(frame, event, argument):
+        if event == "call" and any(path.stat().st_size for path in tmp_path.iterdir()):
             raise KeyboardInterrupt
 
-    before = signal.signal(signal.SIGVTALRM, ring)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.001, 0.001)
+    sys.setprofile(interrupt_once_bytes_have_arrived)
     try:
         with pytest.raises(KeyboardInterrupt):
             env.write_bytes(f"{top}/a", DATA * 16)
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+        sys.setprofile(None)
     assert env.listdir(top) == []
 
 
