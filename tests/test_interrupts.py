@@ -1,6 +1,7 @@
 """An exception at any moment comes out as it is, and leaves nothing broken or behind."""
 
 import gc
+import itertools
 import os
 import re
 import signal
@@ -319,3 +320,16 @@ def test_the_traceback_of_a_failed_large_read_is_collected_in_silence(b):
         gc.collect()
     """
     assert run(script, f"{b.uri}/k", AWS_ENDPOINT_URL=b.endpoint) == ("aborted\n", "")
+
+
+def test_an_interrupt_as_an_upload_is_created_leaves_none(b):
+    # With no free thread, the caller starts the upload itself.
+    env, release = b.new_env(threads=1), threading.Event()
+    env.submit(release.wait)
+    data, uri = noise(6 * MIB), b.put("k", OLD)
+    try:
+        for _ in itertools.islice(every_step(lambda: env.write_bytes(uri, data), stride=2), 150):
+            assert b.env.getsize(uri) in (len(OLD), len(data))
+    finally:
+        release.set()
+    wait_until(lambda: not b.uploads("k"), 10)

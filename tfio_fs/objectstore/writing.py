@@ -32,7 +32,7 @@ from tfio_fs.logic.attributes import TOKEN
 from tfio_fs.logic.parts import Layout
 from tfio_fs.objectstore.calls import Calls
 from tfio_fs.runtime.locks import RLock
-from tfio_fs.runtime.pool import Task, aside, context
+from tfio_fs.runtime.pool import Task, aside, context, start_aside
 from tfio_fs.runtime.retry import PASSING
 
 T = TypeVar("T")
@@ -110,7 +110,8 @@ class ObjectUpload(MultipartUpload):
         with self._lock:
             if self._creating is None and not self._aborted:
                 # On a thread that no interrupt reaches, so that what it creates can be aborted.
-                self._creating = aside(self._create)
+                self._creating = Task(self._create)
+                start_aside(self._creating)
         if self._creating is None or self._aborted:
             raise errors.CancelledError("the upload was aborted")
         self._creating.join()
@@ -167,6 +168,7 @@ class ObjectUpload(MultipartUpload):
         with self._lock:
             self._aborted = True
         if self._creating:
+            self._creating.cancel()  # which matters only if its thread never started
             self._creating.join()
         with errors.ignoring(FileNotFoundError, errors.AbortedError):
             if self._upload is not None:

@@ -156,7 +156,12 @@ _CANCELLED = Cancelled()
 
 def aside(call: Callable[[], T]) -> Task[T]:
     """Start a call on a thread of its own; or, if no thread can start, run it here."""
-    task, pool = Task(call), context.pool
+    return start_aside(Task(call))
+
+
+def start_aside(task: Task[T]) -> Task[T]:
+    """For a caller that must hold the task even if an interrupt comes as it starts."""
+    pool = context.pool
 
     def run() -> None:
         context.pool = pool
