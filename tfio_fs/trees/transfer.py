@@ -132,8 +132,10 @@ class Transfer(NamedTuple):
         return None if old and self.existing == "skip" else file
 
     def _copies_unseen(self, source: Location, target: Location) -> bool:
-        is_plain = self == Transfer(self.operation) and not is_same(source, target)
-        return is_plain and source.store.plugin.copies_unseen
+        """Whether the store checks the source itself, and this copy asks for nothing more."""
+        if not source.store.plugin.copies_unseen:
+            return False
+        return self == Transfer(self.operation) and not is_same(source, target)
 
     # Doing
 
