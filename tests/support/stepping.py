@@ -1,5 +1,6 @@
 """Interrupting a call at each place where Python would run a signal handler."""
 
+import gc
 import itertools
 import sys
 import traceback
@@ -21,6 +22,7 @@ def _interrupted(call, step, error):
                 raise error
 
     hook, sys.unraisablehook = sys.unraisablehook, lambda found: lost.append(found.exc_value)
+    gc.disable()  # or the step could fall in the finalizer of an earlier call's garbage
     try:
         sys.setprofile(handler)
         call()
@@ -32,6 +34,7 @@ def _interrupted(call, step, error):
     else:  # Python itself drops what is raised in a finalizer
         assert left >= 0 or error in lost, f"swallowed in {place[:6]}"
     finally:
+        gc.enable()
         error.__traceback__ = error.__context__ = None
         sys.unraisablehook = hook
     ours = not any("HTTPResponse" in name for name in place[:2])  # whose finalizer needs it whole
